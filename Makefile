@@ -1,0 +1,60 @@
+# Each target installs what it needs from the lock files in requirements/ and contracts/.
+PYTHON ?= python3
+BIN := .venv/bin
+SYNC := $(BIN)/uv pip install --quiet --compile-bytecode
+LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes \
+	--no-header --no-annotate
+
+.PHONY: install demo test lint contracts benchmark lock
+
+install: .venv/runtime
+
+demo: .venv/runtime
+	$(BIN)/consent-ledger demo $(ARGS)
+
+test: .venv/dev node
+	$(BIN)/pytest $(or $(ARGS),--numprocesses auto)
+
+lint: .venv/dev .venv/slither/done contracts/node_modules/.package-lock.json
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	cd contracts && node_modules/.bin/solhint --disc --noPoster --max-warnings 0 '*.sol'
+	$(BIN)/python contracts/tools/build.py --slither .venv/slither/bin/slither
+
+contracts: .venv/dev contracts/node_modules/.package-lock.json
+	$(BIN)/python contracts/tools/build.py
+
+benchmark: .venv/dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lock: $(BIN)/uv
+	$(LOCK) pyproject.toml -o requirements/runtime.txt
+	$(LOCK) pyproject.toml --group dev -c requirements/runtime.txt -o requirements/dev.txt
+	$(LOCK) --group slither -o requirements/slither.txt
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv==0.14.0
+
+.venv/runtime: requirements/runtime.txt pyproject.toml | $(BIN)/uv
+	$(SYNC) --python .venv --require-hashes -r $<
+	$(SYNC) --python .venv --no-deps --editable .
+	touch $@
+
+.venv/dev: requirements/dev.txt .venv/runtime
+	$(SYNC) --python .venv --require-hashes -r $<
+	touch $@
+
+.venv/slither/done: requirements/slither.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python .venv .venv/slither
+	$(SYNC) --python .venv/slither --require-hashes -r $<
+	touch $@
+
+# Without npm, the tests that need anvil or the compiler skip and say why.
+.PHONY: node
+node: $(if $(shell command -v npm),contracts/node_modules/.package-lock.json)
+
+contracts/node_modules/.package-lock.json: contracts/package-lock.json
+	cd contracts && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error

@@ -1,0 +1,1 @@
+"""What a site and its auditor must agree on, and nothing else."""

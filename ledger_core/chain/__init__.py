@@ -1,0 +1,1 @@
+"""The contracts, and the client that talks to them over JSON-RPC."""

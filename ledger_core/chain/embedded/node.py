@@ -1,0 +1,151 @@
+"""The JSON-RPC methods that the client needs, answered in process.
+
+Each request is one SQLite transaction that starts from the stored head. So a block is durable
+before it is acknowledged, a refused transaction leaves nothing, and other processes can take part.
+There are no accounts, snapshots or time travel to reach.
+"""
+
+import sqlite3
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from eth._utils.address import generate_contract_address
+from eth.abc import BlockHeaderAPI
+from eth.constants import ZERO_ADDRESS
+from eth.exceptions import HeaderNotFound, PyEVMError, TransactionNotFound
+from eth.vm.spoof import SpoofTransaction
+from eth_typing import BlockNumber, Hash32
+from eth_utils.address import to_canonical_address
+from eth_utils.exceptions import ValidationError
+from rlp.exceptions import RLPException
+from trie.exceptions import MissingTrieNode
+
+from ledger_core.chain.embedded.evm import BLOCK_GAS_LIMIT, open_chain
+from ledger_core.chain.embedded.store import Store
+from ledger_core.chain.node import RpcError
+from ledger_core.chain.wire import to_hex
+from ledger_core.errors import UnavailableError
+
+_DAMAGE = (sqlite3.Error, PyEVMError, RLPException, MissingTrieNode, KeyError)
+
+
+class EmbeddedNode:
+    def __init__(self, path: Path, *, read_only: bool = False) -> None:
+        self._path = path
+        try:
+            self._store = Store(path, "ro" if read_only else "rw")
+            with self._store.transaction(write=False):
+                self._chain = open_chain(self._store)
+        except _DAMAGE as error:
+            raise self._unavailable(error) from None
+        self._methods: dict[str, Callable[..., Any]] = {
+            "eth_call": self._call,
+            "eth_chainId": lambda: hex(self._chain.chain_id),
+            "eth_getBlockByNumber": self._block,
+            "eth_getCode": self._code,
+            "eth_getLogs": self._logs,
+            "eth_getTransactionCount": self._nonce,
+            "eth_getTransactionReceipt": self._receipt,
+            "eth_sendRawTransaction": self._mine,
+        }
+
+    def request(self, method: str, *params: Any) -> Any:
+        if method not in self._methods:
+            raise RpcError(f"the embedded chain has no method {method}")
+        try:
+            with self._store.transaction(write=method == "eth_sendRawTransaction"):
+                # A new pending block: on the stored head, and stamped now.
+                self._chain.header = self._chain.ensure_header()
+                return self._methods[method](*params)
+        except ValidationError as error:
+            raise RpcError(str(error)) from None
+        except _DAMAGE as error:
+            raise self._unavailable(error) from None
+
+    def close(self) -> None:
+        self._store.close()
+
+    def _unavailable(self, error: Exception) -> UnavailableError:
+        return UnavailableError(f"the chain in {self._path} cannot be used: {error}")
+
+    def _header(self, number: int) -> BlockHeaderAPI:
+        return self._chain.get_canonical_block_header_by_number(BlockNumber(number))
+
+    def _block(self, tag: str, _with_transactions: bool) -> dict[str, str] | None:
+        try:
+            head = self._chain.get_canonical_head()
+            header = head if tag == "latest" else self._header(int(tag, 16))
+        except HeaderNotFound:
+            return None
+        return {
+            "number": hex(header.block_number),
+            "hash": to_hex(header.hash),
+            "timestamp": hex(header.timestamp),
+            "baseFeePerGas": hex(header.base_fee_per_gas or 0),
+        }
+
+    def _code(self, address: str, _tag: str) -> str:
+        return to_hex(self._chain.get_vm().state.get_code(to_canonical_address(address)))
+
+    def _nonce(self, address: str, _tag: str) -> str:
+        return hex(self._chain.get_vm().state.get_nonce(to_canonical_address(address)))
+
+    def _call(self, call: dict[str, str], _tag: str) -> str:
+        vm = self._chain.get_vm()  # its changes are never persisted
+        sender = to_canonical_address(call.get("from", ZERO_ADDRESS))
+        unsigned = vm.create_unsigned_transaction(
+            nonce=vm.state.get_nonce(sender),
+            gas_price=0,
+            gas=BLOCK_GAS_LIMIT,
+            to=to_canonical_address(call["to"]),
+            value=0,
+            data=_from_hex(call["data"]),
+        )
+        spoofed: Any = SpoofTransaction(unsigned, from_=sender)
+        computation = vm.state.apply_transaction(spoofed)
+        if computation.is_error:
+            raise RpcError("execution reverted", to_hex(computation.output))
+        return to_hex(computation.output)
+
+    def _mine(self, raw: str) -> str:
+        transaction = self._chain.get_vm().get_transaction_builder().decode(_from_hex(raw))
+        if transaction.chain_id != self._chain.chain_id:  # py-evm does not check
+            raise RpcError("the transaction is signed for another chain")
+        if transaction.gas > BLOCK_GAS_LIMIT // 2:
+            raise RpcError("the transaction asks for too much gas")
+        self._chain.mine_all([transaction])
+        return to_hex(transaction.hash)
+
+    def _receipt(self, transaction_hash: str) -> dict[str, str | None] | None:
+        try:
+            number, _ = self._chain.get_canonical_transaction_index(
+                Hash32(_from_hex(transaction_hash))
+            )
+        except TransactionNotFound:
+            return None
+        block = self._chain.get_canonical_block_by_number(number)
+        (sent,), (receipt,) = block.transactions, block.get_receipts(self._chain.chaindb)
+        created = None if sent.to else to_hex(generate_contract_address(sent.sender, sent.nonce))
+        return {
+            "status": hex(int.from_bytes(receipt.state_root)),  # the status, since EIP-658
+            "gasUsed": hex(receipt.gas_used),
+            "contractAddress": created,
+        }
+
+    def _logs(self, query: dict[str, Any]) -> list[dict[str, str]]:
+        address = to_canonical_address(query["address"])
+        topics = tuple(int(topic, 16) for topic in query["topics"])
+        last = min(int(query["toBlock"], 16), self._chain.get_canonical_head().block_number)
+        builder = self._chain.get_vm().get_receipt_builder()
+        return [
+            {"blockNumber": hex(number), "data": to_hex(log.data)}
+            for number in range(int(query["fromBlock"], 16), last + 1)
+            for receipt in self._chain.chaindb.get_receipts(self._header(number), builder)
+            for log in receipt.logs
+            if log.address == address and tuple(log.topics[: len(topics)]) == topics
+        ]
+
+
+def _from_hex(text: str) -> bytes:
+    return bytes.fromhex(text[2:])

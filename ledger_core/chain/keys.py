@@ -1,0 +1,25 @@
+"""A site's chain key. It signs the site's transactions and its receipts."""
+
+import secrets
+
+from eth_keys.datatypes import PrivateKey, Signature
+from eth_keys.exceptions import BadSignature
+from eth_utils.exceptions import ValidationError
+
+
+class ChainKey:
+    def __init__(self, secret: bytes | None = None) -> None:
+        self.secret = secret or secrets.token_bytes(32)
+        self._key = PrivateKey(self.secret)
+        self.address: str = self._key.public_key.to_address()
+
+    def sign(self, digest: bytes) -> bytes:
+        """65 bytes: r, s and the recovery bit."""
+        return self._key.sign_msg_hash(digest).to_bytes()
+
+
+def signer_of(digest: bytes, signature: bytes) -> str | None:
+    try:
+        return Signature(signature).recover_public_key_from_msg_hash(digest).to_address()
+    except (BadSignature, ValidationError):
+        return None

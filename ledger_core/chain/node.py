@@ -1,0 +1,69 @@
+"""A JSON-RPC node: the only thing that the rest of the client knows about a chain."""
+
+import json
+from pathlib import Path
+from typing import Any, Protocol
+
+from ledger_core.errors import UnavailableError
+
+MAX_ANSWER_BYTES = 256 * 2**20
+
+
+class RpcError(UnavailableError):
+    """The node answered with an error. `data` holds a contract's reason for reverting."""
+
+    def __init__(self, message: str, data: object = None) -> None:
+        super().__init__(f"the chain's node refused a request: {message}")
+        self.data = data
+
+
+class Node(Protocol):
+    def request(self, method: str, *params: Any) -> Any: ...
+
+    def close(self) -> None: ...
+
+
+def is_url(location: str) -> bool:
+    return location.lower().startswith(("http://", "https://"))
+
+
+def connect(location: str, *, read_only: bool = False) -> Node:
+    """Reach a node by its URL, or an embedded chain by its file."""
+    if is_url(location):
+        return HttpNode(location)
+    from ledger_core.chain.embedded.node import EmbeddedNode  # py-evm is slow to import
+
+    return EmbeddedNode(Path(location), read_only=read_only)
+
+
+class HttpNode:
+    def __init__(self, url: str) -> None:
+        import httpx
+
+        self._url = url
+        self._http = httpx.Client(timeout=httpx.Timeout(60, connect=5))
+
+    def request(self, method: str, *params: Any) -> Any:
+        import httpx
+
+        call = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        body = bytearray()
+        try:
+            with self._http.stream("POST", self._url, json=call) as response:
+                for chunk in response.iter_bytes():
+                    body += chunk
+                    if len(body) > MAX_ANSWER_BYTES:
+                        raise RpcError("its answer is too large")
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            # The URL stays out of the message: it may hold a password.
+            raise UnavailableError(f"the chain's node cannot be reached: {error}") from None
+        try:
+            answer = json.loads(body)
+            if refusal := answer.get("error"):
+                raise RpcError(str(refusal["message"]), refusal.get("data"))
+            return answer["result"]
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            raise RpcError(f"HTTP {response.status_code}, and no JSON-RPC answer") from None
+
+    def close(self) -> None:
+        self._http.close()

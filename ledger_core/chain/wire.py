@@ -1,0 +1,71 @@
+"""The node's answers as checked types. A node that answers nonsense counts as unavailable."""
+
+from typing import Any, TypeVar
+
+import msgspec
+from typing_extensions import TypeForm
+
+from ledger_core.chain.node import Node
+from ledger_core.errors import UnavailableError
+
+T = TypeVar("T")
+
+
+class Quantity(int):
+    """A number that travels as 0x-prefixed hex."""
+
+
+class Data:
+    """Bytes that travel as 0x-prefixed hex."""
+
+    def __init__(self, value: bytes) -> None:
+        self.value = value
+
+
+class Block(msgspec.Struct, rename="camel"):
+    number: Quantity
+    hash: Data
+    timestamp: Quantity
+    base_fee_per_gas: Quantity
+
+
+class Log(msgspec.Struct, rename="camel"):
+    block_number: Quantity
+    data: Data
+
+
+class TransactionReceipt(msgspec.Struct, rename="camel"):
+    status: Quantity
+    gas_used: Quantity
+    contract_address: str | None
+
+
+def _from_hex(shape: type, text: Any) -> Any:
+    if shape is Quantity:
+        return Quantity(text, 16)
+    return Data(bytes.fromhex(str(text).removeprefix("0x")))
+
+
+def to_hex(data: bytes) -> str:
+    return "0x" + data.hex()
+
+
+def ask(node: Node, shape: TypeForm[T], method: str, *params: Any) -> T:
+    try:
+        answer: T = msgspec.convert(node.request(method, *params), shape, dec_hook=_from_hex)
+    except msgspec.ValidationError as error:
+        raise UnavailableError(f"the node's answer to {method} is malformed: {error}") from None
+    return answer
+
+
+def block(node: Node, number: int | None = None) -> Block | None:
+    """A block by number, or the latest. QBFT sets no `finalized` tag: its blocks are all final."""
+    tag = "latest" if number is None else hex(number)
+    return ask(node, Block | None, "eth_getBlockByNumber", tag, False)
+
+
+def required_block(node: Node, number: int | None = None) -> Block:
+    found = block(node, number)
+    if found is None:
+        raise UnavailableError("the chain's node is missing a block; it may still be syncing")
+    return found

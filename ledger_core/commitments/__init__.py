@@ -1,0 +1,1 @@
+"""The hashes that go on the chain, and what they open to."""

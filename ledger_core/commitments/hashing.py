@@ -1,0 +1,41 @@
+"""Domain labels. A hash covers its label, fixed-width fields, and at most one last free field."""
+
+from hashlib import sha256
+
+
+def _label(name: str) -> bytes:
+    return b"CL1/" + name.encode() + b"\0"
+
+
+CONSORTIUM = _label("consortium")
+TAG = _label("tag")
+RECORD = _label("record")
+ENTRY = _label("entry")
+PATIENT_NUMBER = _label("patient-number")
+CHALLENGE = _label("challenge")
+FORM = _label("form")
+RECEIPT = _label("receipt")
+
+SCHEMA = _label("schema")
+ROW_BLINDS = _label("row-blinds")
+ROW = _label("row")
+ROWS = _label("rows")
+DATASET_LEAF = _label("dataset-leaf")
+
+STUDY = _label("study")
+SEED = _label("seed")
+INPUT_BLINDS = _label("input-blinds")
+INPUT_LEAF = _label("input-leaf")
+PSEUDONYMS = _label("pseudonyms")
+TRANSCRIPT_BLIND = _label("transcript-blind")
+TRANSCRIPT_LEAF = _label("transcript-leaf")
+RESULT_BLIND = _label("result-blind")
+RESULT = _label("result")
+
+
+def digest(label: bytes, *fields: bytes) -> bytes:
+    return sha256(label + b"".join(fields)).digest()
+
+
+def u32(number: int) -> bytes:
+    return number.to_bytes(4)

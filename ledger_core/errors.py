@@ -1,0 +1,33 @@
+"""The failures that reach a user. Each carries a finished message and the command's exit code."""
+
+from collections.abc import Sequence
+
+
+class LedgerError(Exception):
+    exit_code = 1
+
+    def __init__(self, message: str, details: Sequence[str] = ()) -> None:
+        super().__init__(message, details)
+        self.message = message
+        self.details = list(details)
+
+    def __str__(self) -> str:
+        return "\n  ".join([self.message, *self.details])
+
+
+class RefusedError(LedgerError):
+    """The request was understood, and the rules say no."""
+
+
+class BadInputError(LedgerError):
+    exit_code = 2
+
+
+class NotFoundError(BadInputError):
+    pass
+
+
+class UnavailableError(LedgerError):
+    """The chain or the server cannot be reached, or cannot be read in full."""
+
+    exit_code = 3

@@ -1,0 +1,1 @@
+"""The formats that leave a site: evidence bundles, receipts and results."""

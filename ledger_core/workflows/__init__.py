@@ -1,0 +1,1 @@
+"""Studies, and the steps that give the same bytes on any machine."""

@@ -1,0 +1,151 @@
+"""Which rows of a shard a study may use, and should. The site selects by it; the auditor checks."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ledger_core.commitments import leaves, merkle
+from ledger_core.commitments.entries import Opening
+from ledger_core.evidence.rows import NO_DAY, WHEN_COLLECTED, Days, DecodedRows, unpack_days
+from ledger_core.evidence.run import SealedRows, Shard
+from ledger_core.evidence.schema import Schema
+from ledger_core.rules.constraints import Use
+from ledger_core.rules.days import FIRST_DAY, LAST_DAY
+from ledger_core.rules.decisions import Coverage, Reason
+from ledger_core.rules.evaluator import Evaluator
+from ledger_core.rules.forms import Form, form_hash
+from ledger_core.rules.records import Registration, read_record
+from ledger_core.workflows.eligibility import eligible
+from ledger_core.workflows.runner import PSEUDONYM, Cohort
+from ledger_core.workflows.study import Study
+
+Flags = NDArray[np.bool_]
+Indices = NDArray[np.int64]
+
+_ALL_DAYS = LAST_DAY - FIRST_DAY + 2
+_ANY_REGISTRATION = Registration("", bytes(32))
+
+
+class Judge:
+    """Evaluates consents for one use on one day, and each distinct history only once."""
+
+    def __init__(self, forms: Iterable[Form], use: Use, day: int) -> None:
+        by_hash = {form_hash(form): form for form in forms}
+
+        @lru_cache(2**16)
+        def coverage(records: tuple[bytes, ...]) -> Coverage:
+            history = [_ANY_REGISTRATION, *map(read_record, records)]
+            return Evaluator(history, by_hash, use, day).coverage()
+
+        self._coverage = coverage
+
+    def coverage(self, versions: Sequence[Opening]) -> Coverage:
+        # Version 0 differs for every patient, and permits nothing.
+        return self._coverage(tuple([version.record for version in versions[1:]]))
+
+
+def owners_of(row_counts: Sequence[int] | Indices) -> Indices:
+    """For each row, its patient's place in the shard."""
+    return np.repeat(np.arange(len(row_counts)), row_counts)
+
+
+def permitted_rows(
+    schema: Schema, coverages: Sequence[Coverage], owners: Indices, days: Days
+) -> Flags:
+    """A row is permitted if it has a day, and each of its days lies in one of its windows."""
+    numbers: dict[tuple[tuple[int, int], ...], int] = {}
+    kinds = [numbers.setdefault(each.windows, len(numbers)) for each in coverages]
+    # Laid end to end on one line, all windows can be searched at once.
+    edges = [
+        number * _ALL_DAYS + edge
+        for windows, number in numbers.items()
+        for first, last in windows
+        for edge in (first, last + 1)
+    ]
+    offsets = np.array(kinds, np.int64)[owners, None] * _ALL_DAYS
+
+    def place(day: Days | int) -> Indices:
+        """Odd inside a window."""
+        return np.searchsorted(np.array(edges, np.int64), offsets + day, "right")
+
+    covered = (days >= FIRST_DAY) & (days <= LAST_DAY) & (place(days) % 2 == 1)
+    if schema.collected:
+        first, last = map(place, schema.collected)
+        covered |= (days == WHEN_COLLECTED) & (first % 2 == 1) & (first == last)
+    permitted: Flags = (covered | (days == NO_DAY)).all(axis=1) & covered.any(axis=1)
+    return permitted
+
+
+def _table_numbers(schema: Schema) -> dict[str, int]:
+    return {table.name: number for number, table in enumerate(schema.tables)}
+
+
+def eligible_rows(study: Study, schema: Schema, rows: DecodedRows) -> Flags:
+    """The opened rows that are in one of the study's tables and meet its criteria."""
+    flags = np.zeros(len(rows.opened), np.bool_)
+    for wanted in study.inputs:
+        number = _table_numbers(schema)[wanted.table]
+        positions = rows.positions[number]
+        if wanted.eligibility:
+            tested = rows.table(number, [condition.column for condition in wanted.eligibility])
+            positions = positions[tested.select(eligible(wanted.eligibility)).to_series()]
+        flags[positions] = True
+    return flags
+
+
+def reasons_of(
+    coverages: Sequence[Coverage], owners: Indices, permitted: Flags, used: Flags
+) -> NDArray[np.uint8]:
+    """For each patient, why they are in the cohort or not."""
+    reasons = np.array([each.reason for each in coverages], np.uint8)
+    reasons[reasons == Reason.PERMITTED] = Reason.OUTSIDE_PERIOD
+    reasons[owners[permitted]] = Reason.NOT_ELIGIBLE
+    reasons[owners[used]] = Reason.PERMITTED
+    return reasons
+
+
+class ShardRows:
+    """The rows of a shard's evidence that are not sealed, side by side."""
+
+    def __init__(self, schema: Schema, shard: Shard) -> None:
+        self.unsealed = [each.rows for each in shard if not isinstance(each.rows, SealedRows)]
+        self.owners = owners_of([len(patient.used) for patient in shard])
+        self.days = unpack_days(schema, b"".join([rows.days for rows in self.unsealed]))
+        self.used: Flags = np.frombuffer(b"".join([each.used for each in shard]), np.uint8) != 0
+
+
+def input_root(seed: bytes, number: int, shard: Shard) -> bytes:
+    """The root of one shard's part of the input tree."""
+    blinds = leaves.input_blinds(seed, number, len(shard))
+    return merkle.root(
+        [
+            leaves.input_leaf(blind, each.first_tag, each.reason.to_bytes(), each.used)
+            for blind, each in zip(blinds, shard, strict=True)
+        ]
+    )
+
+
+def shard_cohort(
+    study: Study,
+    schema: Schema,
+    rows: DecodedRows,
+    owners: Indices,
+    used: Flags,
+    pseudonyms: list[bytes],
+) -> Cohort:
+    names = pl.Series(PSEUDONYM, pseudonyms, pl.Binary).bin.encode("hex")
+    tables = {}
+    for wanted in study.inputs:
+        number = _table_numbers(schema)[wanted.table]
+        positions = rows.positions[number]
+        table = rows.table(number, wanted.columns).with_columns(names.gather(owners[positions]))
+        tables[wanted.table] = table.filter(used[positions])
+    return Cohort(tables, int(np.count_nonzero(np.bincount(owners[used]))))
+
+
+def joined(parts: Sequence[Cohort]) -> Cohort:
+    tables = {name: pl.concat(part.tables[name] for part in parts) for name in parts[0].tables}
+    return Cohort(tables, sum(part.patients for part in parts))

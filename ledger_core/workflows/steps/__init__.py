@@ -1,0 +1,12 @@
+"""The built-in steps. A changed output needs a new version; old ones stay, for old audits."""
+
+from ledger_core.workflows.step import Step
+from ledger_core.workflows.steps.crosstab_v1 import Crosstab
+from ledger_core.workflows.steps.describe_v1 import Describe
+from ledger_core.workflows.steps.kaplan_meier_v1 import KaplanMeier
+from ledger_core.workflows.steps.logistic_regression_v1 import LogisticRegression
+
+_OLDEST_FIRST: tuple[type[Step], ...] = (Describe, Crosstab, LogisticRegression, KaplanMeier)
+
+STEPS = {(step.name, step.version): step for step in _OLDEST_FIRST}
+NEWEST_STEPS = {step.name: step for step in _OLDEST_FIRST}

@@ -1,0 +1,50 @@
+"""A study as it is committed: every name resolved, every version pinned."""
+
+from typing import Literal
+
+from ledger_core.commitments import hashing
+from ledger_core.encoding import Count, Packed, pack
+from ledger_core.rules.constraints import Use
+
+Test = Literal["in", "not_in", "starts_with", "present", "min", "max", "above", "below"]
+
+
+class Condition(Packed, frozen=True):
+    """One eligibility criterion. A missing cell meets none."""
+
+    column: str
+    test: Test
+    values: tuple[str, ...]
+
+
+class TableInput(Packed, frozen=True):
+    table: str
+    columns: tuple[str, ...]  # all that the workflow sees of it
+    eligibility: tuple[Condition, ...]
+
+
+class StepCall(Packed, frozen=True):
+    name: str
+    version: int
+    table: str
+    settings: bytes  # a MessagePack map
+
+
+class Study(Packed, frozen=True):
+    id: str
+    title: str
+    summary: str
+    use: Use
+    inputs: tuple[TableInput, ...]
+    steps: tuple[StepCall, ...]
+    sites: tuple[Count, ...]
+    rules_version: int
+    terminologies_version: int
+
+
+def study_hash(blind: bytes, study: Study) -> bytes:
+    return hashing.digest(hashing.STUDY, blind, pack(study))
+
+
+def seed_hash(seed: bytes) -> bytes:
+    return hashing.digest(hashing.SEED, seed)
