@@ -27,7 +27,7 @@ contracts: .venv/dev contracts/node_modules/.package-lock.json
 	$(BIN)/python contracts/tools/build.py
 
 benchmark: .venv/dev
-	$(BIN)/python -m benchmarks $(ARGS)
+	$(BIN)/python -m benchmarks.commands $(ARGS)
 
 lock: $(BIN)/uv
 	$(LOCK) pyproject.toml -o requirements/runtime.txt

@@ -1,0 +1,1 @@
+"""The auditor. It believes the trust file and the chain, and nothing that a site says."""

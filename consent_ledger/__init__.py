@@ -1,0 +1,1 @@
+"""Assembly only: the command, the server and the demo."""

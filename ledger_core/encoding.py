@@ -1,5 +1,6 @@
 """MessagePack arrays: the one encoding of every structure that is hashed, signed or archived."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, TypeVar
 
@@ -26,9 +27,7 @@ class Document(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 pack = msgspec.msgpack.Encoder().encode
 
 
-@cache
-def _decoder(shape: Any) -> msgspec.msgpack.Decoder[Any]:
-    return msgspec.msgpack.Decoder(shape)
+_decoder: Callable[[Any], msgspec.msgpack.Decoder[Any]] = cache(msgspec.msgpack.Decoder)
 
 
 def unpack(data: bytes, shape: TypeForm[T]) -> T:

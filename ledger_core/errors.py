@@ -1,5 +1,6 @@
 """The failures that reach a user. Each carries a finished message and the command's exit code."""
 
+import traceback
 from collections.abc import Sequence
 
 
@@ -31,3 +32,9 @@ class UnavailableError(LedgerError):
     """The chain or the server cannot be reached, or cannot be read in full."""
 
     exit_code = 3
+
+
+def place_of(fault: BaseException) -> str:
+    """An unexpected exception's type and place. Its message may quote a name or a cell."""
+    frames = traceback.extract_tb(fault.__traceback__)[-3:]
+    return f"{type(fault).__name__} in " + ", ".join(f"{f.name}:{f.lineno}" for f in frames)

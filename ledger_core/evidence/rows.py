@@ -21,6 +21,11 @@ DAY_TYPE = np.dtype("<i4")
 Days = NDArray[np.int32]  # a line for each row, `Schema.days_per_row` wide
 
 
+def is_column_name(name: str) -> bool:
+    """polars would read the others as patterns."""
+    return name not in ("", "*") and not (name.startswith("^") and name.endswith("$"))
+
+
 def encode_rows(schema: Schema, number: int, table: pl.DataFrame) -> pl.Series:
     cells = (table[column] for column in schema.tables[number].columns)
     joined = pl.concat_str(pl.repeat(str(number), len(table)), *cells, separator=SEPARATOR)

@@ -1,5 +1,6 @@
 """The evaluator's answers."""
 
+from collections.abc import Mapping
 from enum import IntEnum
 
 from ledger_core.encoding import Packed
@@ -67,3 +68,11 @@ class Coverage(Packed, frozen=True):
 
     reason: Reason
     windows: tuple[tuple[int, int], ...] = ()
+
+
+def exclusions(reasons: Mapping[Reason, int]) -> dict[str, int]:
+    return {
+        reason.label: count
+        for reason, count in sorted(reasons.items())
+        if count and reason is not Reason.PERMITTED
+    }

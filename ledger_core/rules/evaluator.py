@@ -245,6 +245,12 @@ def _only(code: str) -> Callable[[Form], list[str]]:
 
 
 def _hold(history: Sequence[Record]) -> Decision | None:
+    holds = open_holds(history)
+    return Decision(Reason.ON_HOLD, tuple(map(Basis, holds))) if holds else None
+
+
+def open_holds(history: Sequence[Record]) -> dict[int, Hold]:
+    """By version."""
     holds: dict[int, Hold] = {}
     for version, record in enumerate(history):
         if isinstance(record, Hold):
@@ -253,7 +259,7 @@ def _hold(history: Sequence[Record]) -> Decision | None:
             holds = {}
         elif holds and isinstance(record, Statement):
             holds = {n: hold for n, hold in holds.items() if not _corrects(record, hold)}
-    return Decision(Reason.ON_HOLD, tuple(map(Basis, holds))) if holds else None
+    return holds
 
 
 def _corrects(statement: Statement, hold: Hold) -> bool:

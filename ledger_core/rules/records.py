@@ -98,8 +98,9 @@ class Death(Packed, frozen=True, tag=4):
 
 
 class KeyAdded(Packed, frozen=True, tag=5):
-    public_key: bytes  # a DER SubjectPublicKeyInfo
+    public_key: bytes  # a COSE key, as WebAuthn gives it
     relying_party: str
+    origin: str
 
 
 class KeyRetired(Packed, frozen=True, tag=6):

@@ -1,0 +1,129 @@
+"""Audits one run. The steps follow the checks of `docs/protocol.md`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
+
+from auditor import wellformed
+from auditor.checks import chain, commitments, consents, dataset, permission, replay
+from auditor.findings import Findings
+from auditor.report.model import Context, Patients, Report, Subject, build_report
+from auditor.shards import ShardSummary, examine_shards
+from ledger_core.chain.consortium import Consortium, checkpoint
+from ledger_core.chain.node import connect, is_url
+from ledger_core.chain.trust import Checkpoint, Trust
+from ledger_core.commitments.leaves import SHARD_SIZE
+from ledger_core.errors import BadInputError, UnavailableError
+from ledger_core.evidence.bundle import decompress, read_bundle
+from ledger_core.evidence.run import RunHeader
+from ledger_core.progress import Progress, unreported
+from ledger_core.rules.evaluator import RULES_VERSION
+from ledger_core.rules.terminologies import TERMINOLOGIES_VERSION
+from ledger_core.workflows import cohort
+
+
+def audit_bundle(
+    bundle: Path,
+    key: EllipticCurvePrivateKey,
+    trust: Trust,
+    location: str,
+    progress: Progress = unreported,
+) -> Report:
+    with bundle.open("rb") as file:
+        try:
+            parts = read_bundle(file, key)
+            header = decompress(next(parts), RunHeader)
+            wellformed.require_header(header)
+            return _Audit(header, parts, progress).run(trust, location)
+        except BadInputError as error:
+            raise BadInputError(f"{bundle} cannot be audited: {error}") from None
+
+
+class _Audit:
+    def __init__(self, header: RunHeader, parts: Iterator[bytes], progress: Progress) -> None:
+        self._header, self._parts, self._progress = header, parts, progress
+        self._findings = Findings()
+        self._completed: set[int] = set()  # a check that did not run never counts as passed
+        self._checkpoint: Checkpoint | None = None
+        self._subject: Subject | None = None
+        self._patients: Patients | None = None
+        self._context: Context | None = None
+
+    def run(self, trust: Trust, location: str) -> Report:
+        obstacle = None
+        try:
+            with closing(connect(location, read_only=True)) as node:
+                self._check(Consortium(node, trust), is_embedded=not is_url(location))
+        except UnavailableError as error:
+            obstacle = error.message
+        return build_report(
+            self._findings,
+            self._completed,
+            obstacle,
+            self._subject,
+            self._patients,
+            self._context,
+            self._checkpoint,
+        )
+
+    def _check(self, consortium: Consortium, *, is_embedded: bool) -> None:
+        header, findings = self._header, self._findings
+
+        # 1. Only the trusted chain is believed. Entries are read last, so they reach the finish.
+        if not chain.is_trusted(consortium, findings):
+            return
+        on_chain = commitments.find_run(consortium, header, findings)
+        if (ledger := chain.read_ledger(consortium, header.site, findings, self._progress)) is None:
+            return
+        self._checkpoint = checkpoint(consortium.node)
+        self._completed.add(1)
+
+        # 2. The evidence is tied to one released run.
+        if on_chain is None:
+            return
+        self._subject = Subject.of(header, on_chain)
+        commitments.check_header(header, on_chain, findings)
+        versions = header.study.rules_version, header.study.terminologies_version
+        if versions != (RULES_VERSION, TERMINOLOGIES_VERSION):
+            raise UnavailableError("the study uses rules that this auditor lacks; upgrade it")
+        shards = self._examine(on_chain)
+        roots = [shard.dataset_root for shard in shards], [shard.input_root for shard in shards]
+        commitments.check_roots(on_chain, *roots, findings)
+
+        # 3 to 6. The shards have answered what they could alone.
+        claims = consents.Claims.joined([shard.claims for shard in shards])
+        dataset.check_dataset(header, on_chain, claims.first_tags, findings)
+        has_changed = consents.check_against_ledger(claims, ledger, on_chain.run, findings)
+        permission.check_declaration(header.study, findings)
+        self._completed |= {2, 3, 4, 5, 6}
+        del claims, ledger
+
+        used = cohort.joined([shard.cohort for shard in shards])
+        is_used = np.concatenate([shard.is_used for shard in shards])
+        self._patients = Patients.of(
+            used,
+            reasons=sum((shard.reasons for shard in shards), Counter()),
+            signatures=sum((shard.signatures for shard in shards), Counter()),
+            changed=int(has_changed.sum()),
+            used_and_changed=int((has_changed & is_used).sum()),
+        )
+        self._context = Context.of(consortium, header.site, on_chain, is_embedded=is_embedded)
+
+        # 7. The same rows give the same bytes.
+        replay.check_replay(header, used, findings, self._progress)
+        self._completed.add(7)
+
+    def _examine(self, on_chain: commitments.OnChain) -> list[ShardSummary]:
+        shards: list[ShardSummary] = []
+        for shard in examine_shards(self._header, on_chain.run, on_chain.zone, self._parts):
+            done = len(shards) * SHARD_SIZE
+            self._progress("Checking patients", done, self._header.schema.patients)
+            self._findings.include(shard.findings, done)
+            shards.append(shard)
+        if not shards:
+            raise BadInputError("it holds no patients")
+        return shards

@@ -1,0 +1,1 @@
+"""The checks of `docs/protocol.md`, one to a module."""

@@ -1,0 +1,39 @@
+"""Check 6: every row that was permitted and eligible at the start was used, and no other."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from auditor.findings import Finding, Findings
+from ledger_core.evidence.run import SealedRows, Shard
+from ledger_core.rules.decisions import Coverage
+from ledger_core.workflows.cohort import Flags, ShardRows, reasons_of
+
+
+def check_completeness(
+    shard: Shard,
+    rows: ShardRows,
+    coverages: Sequence[Coverage],
+    permitted: Flags,
+    opened: Flags,
+    eligible: Flags,
+    findings: Findings,
+) -> None:
+    withheld = np.array(
+        [
+            bool(coverage.windows) and isinstance(patient.rows, SealedRows)
+            for patient, coverage in zip(shard, coverages, strict=True)
+        ]
+    )
+    withheld[rows.owners[permitted & ~opened]] = True
+    findings.at(np.flatnonzero(withheld), Finding.WITHHELD_ROWS)
+    due = permitted & eligible
+    findings.at(rows.owners[due & ~rows.used], Finding.ROWS_LEFT_OUT)
+    findings.at(rows.owners[rows.used & ~eligible], Finding.INELIGIBLE_ROWS)
+
+    # A patient whose rows are wrong has a finding already, and a second would add nothing.
+    is_reported = withheld.copy()
+    is_reported[rows.owners[due != rows.used]] = True
+    claimed = np.array([patient.reason for patient in shard], np.uint8)
+    is_false = claimed != reasons_of(coverages, rows.owners, permitted, due)
+    findings.at(np.flatnonzero(is_false & ~is_reported), Finding.FALSE_REASON)

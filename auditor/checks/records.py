@@ -1,0 +1,152 @@
+"""Check 4, the part that needs no chain: what a consent's versions say, and who signed them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+import msgspec
+
+from auditor.findings import Finding, Findings
+from ledger_core.commitments.entries import Assertion, Opening, challenge
+from ledger_core.evidence.run import RunHeader, Shard
+from ledger_core.rules.days import MICROSECONDS, start_of
+from ledger_core.rules.forms import form_hash
+from ledger_core.rules.records import (
+    Channel,
+    KeyAdded,
+    KeyRetired,
+    Record,
+    Registration,
+    Statement,
+    read_record,
+)
+
+_DATED_WHEN_STORED = (Channel.DESK, Channel.PORTAL, Channel.PATIENT_KEY)
+_NO_DATE = -(2**62)
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """All that follows from the records after version 0, which many patients have in common."""
+
+    not_before: tuple[int, ...]
+    is_backdated: bool
+    keyed_grants: tuple[tuple[int, tuple[KeyAdded, ...]], ...]  # with the keys that may sign each
+    tallies: tuple[str, ...]
+
+
+class RecordCheck:
+    def __init__(self, header: RunHeader, zone: ZoneInfo) -> None:
+        self._form, self._zone = header.schema.form, zone
+        self._forms = {form_hash(form) for form in header.forms if form.name == self._form}
+        self._reading = lru_cache(2**16)(self._read)
+
+    def check(
+        self, shard: Shard, histories: Sequence[list[Opening]], findings: Findings
+    ) -> tuple[list[int], list[int], Counter[str]]:
+        """Returns each version's earliest time, the unreadable consents, and the signatures."""
+        not_before: list[int] = []
+        unreadable, backdated, forged = [], [], []
+        tallies: list[str] = []
+        for place, (patient, history) in enumerate(zip(shard, histories, strict=True)):
+            reading = self._reading(tuple([version.record for version in history[1:]]))
+            if reading is None or not (patient.versions and self._is_registration(history[0])):
+                unreadable.append(place)
+                not_before += [_NO_DATE] * len(history)
+                continue
+            not_before += reading.not_before
+            if reading.is_backdated:
+                backdated.append(place)
+            for number, keys in reading.keyed_grants:
+                version, tag = history[number], history[number - 1].next_tag
+                signed = challenge(tag, version.record)
+                if not any(_signs(key, signed, version.assertion) for key in keys):
+                    forged.append(place)
+            if 1 in patient.used:
+                tallies += reading.tallies
+        findings.at(unreadable, Finding.UNREADABLE_CONSENT)
+        findings.at(backdated, Finding.BACKDATED_WITHDRAWAL)
+        findings.at(forged, Finding.FORGED_GRANT)
+        return not_before, unreadable, Counter(tallies)
+
+    def _is_registration(self, version: Opening) -> bool:
+        record = _readable(version.record)
+        return isinstance(record, Registration) and record.form == self._form
+
+    def _read(self, packed: tuple[bytes, ...]) -> _Reading | None:
+        not_before, keyed_grants, tallies = [_NO_DATE], [], set()
+        keys: dict[bytes, KeyAdded] = {}
+        statements: list[Statement] = []
+        for number, record in enumerate(map(_readable, packed), 1):
+            not_before.append(_NO_DATE)
+            match record:
+                case None | Registration():
+                    return None
+                case KeyAdded():
+                    keys[record.public_key] = record
+                case KeyRetired():
+                    keys.pop(record.public_key, None)
+                    tallies.add("key_retired")
+                case Statement():
+                    if record.form_hash not in self._forms:
+                        return None
+                    statements.append(record)
+                    instant = (record.signed_at or _NO_DATE) // MICROSECONDS
+                    not_before[-1] = max(start_of(record.signed_on, self._zone), instant)
+                    if not record.permits_something:
+                        continue
+                    if keys and record.channel is Channel.PAPER:
+                        tallies.add("paper_instead_of_key")
+                    elif keys or record.channel is Channel.PATIENT_KEY:
+                        keyed_grants.append((number, tuple(keys.values())))
+        if grants := [each for each in statements if each.permits_something]:
+            tallies.add(max(grants, key=_order).channel.name.lower())
+        backdated = _has_backdated_withdrawal(statements)
+        return _Reading(tuple(not_before), backdated, tuple(keyed_grants), tuple(tallies))
+
+
+def _readable(packed: bytes) -> Record | None:
+    try:
+        record: Record = read_record(packed)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None
+    return record
+
+
+def _order(statement: Statement) -> tuple[int, int]:
+    return statement.signed_on, statement.signed_at or _NO_DATE
+
+
+def _has_backdated_withdrawal(statements: Sequence[Statement]) -> bool:
+    latest = (_NO_DATE, _NO_DATE)
+    for statement in statements:
+        denies = not all(provision.permits for provision in statement.provisions)
+        if denies and statement.channel in _DATED_WHEN_STORED and _order(statement) < latest:
+            return True
+        latest = max(latest, _order(statement))
+    return False
+
+
+def _signs(key: KeyAdded, signed: bytes, assertion: Assertion | None) -> bool:
+    from webauthn import verify_authentication_response  # slow to import, and often not needed
+    from webauthn.helpers import exceptions, structs
+
+    if assertion is None:
+        return False
+    response = structs.AuthenticatorAssertionResponse(
+        assertion.client_data, assertion.authenticator_data, assertion.signature
+    )
+    try:
+        verify_authentication_response(
+            credential=structs.AuthenticationCredential("", b"", response),
+            expected_challenge=signed,
+            expected_rp_id=key.relying_party,
+            expected_origin=key.origin,
+            credential_public_key=key.public_key,
+            credential_current_sign_count=0,
+        )
+    except (exceptions.WebAuthnException, ValueError, LookupError, TypeError):
+        return False
+    return True

@@ -1,0 +1,24 @@
+"""Check 7: the workflow, run again on the rows used, gives the same bytes."""
+
+from auditor.findings import Finding, Findings
+from ledger_core.encoding import pack
+from ledger_core.errors import BadInputError, UnavailableError
+from ledger_core.evidence.run import RunHeader
+from ledger_core.progress import Progress
+from ledger_core.workflows.runner import Cohort, run_workflow
+from ledger_core.workflows.steps import STEPS
+
+
+def check_replay(header: RunHeader, cohort: Cohort, findings: Findings, progress: Progress) -> None:
+    study = header.study
+    if any((call.name, call.version) not in STEPS for call in study.steps):
+        raise UnavailableError("the study uses a step that this auditor lacks; upgrade it")
+    if study.sites != (header.site,):
+        raise UnavailableError("one site's evidence cannot replay a study of several sites")
+    try:
+        result, transcript = run_workflow(study, {header.site: cohort}, progress)
+    except BadInputError:
+        findings.add(Finding.WRONG_RESULT)
+        return
+    if findings.unless(pack(result) == pack(header.result), Finding.WRONG_RESULT):
+        findings.unless(transcript == header.transcript, Finding.WRONG_MESSAGES)

@@ -1,0 +1,138 @@
+"""Holds a site to a receipt that it gave a patient."""
+
+import time
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from auditor.checks import chain
+from auditor.checks.commitments import zone_of
+from auditor.findings import Findings
+from auditor.ledger import ABSENT, CLOCK_SKEW, Ledger, as_entries
+from auditor.report.model import Verdict
+from ledger_core.chain.consortium import Consortium
+from ledger_core.chain.keys import signer_of
+from ledger_core.chain.state import Run, SiteState
+from ledger_core.commitments.entries import SiteScope, record_hash
+from ledger_core.encoding import Document
+from ledger_core.evidence.receipts import AcknowledgedVersion, Promise, Receipt, promise_digest
+from ledger_core.rules.records import read_record
+from ledger_core.rules.wording import describe_record
+
+Status = Literal[
+    "published",
+    "pending",
+    "late",
+    "not_genuine",
+    "untrusted_chain",
+    "contradicted",
+    "false_date",
+    "false_run_count",
+    "overtaken",
+]
+_MESSAGES: dict[Status, str] = {
+    "published": "It is on the ledger, exactly as this receipt says.",
+    "pending": "It is not on the ledger yet, and the site still has time. Check again later.",
+    "late": "The site did not publish it by its deadline. This receipt is proof of that.",
+    "not_genuine": "This receipt was altered, or is not from a site of this consortium.",
+    "untrusted_chain": "The chain does not match the trust file.",
+    "contradicted": "The site has published something else in its place, or out of order.",
+    "false_date": "The receipt's date or deadline does not agree with the ledger.",
+    "false_run_count": "The receipt claims more finished runs than the site had.",
+    "overtaken": "The site finished a study after this receipt without publishing it first.",
+}
+_VERDICTS: dict[Status, Verdict] = {"published": "pass", "pending": "incomplete"}
+
+
+class ReceiptReport(Document, frozen=True):
+    verdict: Verdict
+    status: Status
+    message: str
+    site: str | None = None
+    stored_at: datetime | None = None
+    deadline: datetime | None = None
+    says: tuple[str, ...] = ()
+
+
+def check_receipt(consortium: Consortium, receipt: Receipt) -> ReceiptReport:
+    promise, findings = receipt.promise, Findings()
+    if not chain.is_trusted(consortium, findings):
+        return _report("untrusted_chain")
+    site = consortium.site(promise.site)
+    if site is None or promise.consortium != consortium.trust.consortium:
+        return _report("not_genuine")
+    if not _was_current_key(site, signer_of(promise_digest(promise), receipt.signature), promise):
+        return _report("not_genuine")
+
+    runs = consortium.runs(promise.site)  # before the entries, so that those reach every finish
+    if (ledger := chain.read_ledger(consortium, promise.site, findings)) is None:
+        return _report("untrusted_chain")
+    statuses = [_status(promise, version, ledger, runs) for version in promise.versions]
+    if promise.deadline != promise.stored_at + consortium.publication_deadline():
+        statuses.append("false_date")
+    return msgspec.structs.replace(
+        _report(max(statuses, key=list(_MESSAGES).index)),
+        site=site.name,
+        stored_at=datetime.fromtimestamp(promise.stored_at, zone_of(site)),
+        deadline=datetime.fromtimestamp(promise.deadline, zone_of(site)),
+        says=tuple(_says(version.opening.record) for version in promise.versions),
+    )
+
+
+def _report(status: Status) -> ReceiptReport:
+    return ReceiptReport(_VERDICTS.get(status, "fail"), status, _MESSAGES[status])
+
+
+def _was_current_key(site: SiteState, signer: str | None, promise: Promise) -> bool:
+    """A newer key may sign for an older version, but a retired key never for a newer one."""
+    retirements = [*(key.since for key in site.keys[1:]), ABSENT]
+    return any(
+        key.account == signer and promise.stored_at - CLOCK_SKEW <= retired_at
+        for key, retired_at in zip(site.keys, retirements, strict=True)
+    )
+
+
+def _status(
+    promise: Promise, version: AcknowledgedVersion, ledger: Ledger, runs: Sequence[Run]
+) -> Status:
+    opening, scope = version.opening, SiteScope(promise.consortium, promise.site)
+    tags = [*(link.tag for link in version.earlier), version.tag, opening.next_tag]
+    hashes = [link.record_hash for link in version.earlier]
+    hashes.append(record_hash(opening.blind, opening.record))
+    entries = as_entries(b"".join(map(scope.entry, tags, tags[1:], hashes)))
+
+    positions, repeated = ledger.locate(entries)
+    is_other = (positions != ABSENT) & ~ledger.holds(entries, positions)
+    is_reordered = (positions[1:] != ABSENT) & (positions[1:] <= positions[:-1])
+    if repeated.any() or is_other.any() or is_reordered.any():
+        return "contradicted"
+
+    position = int(positions[-1])
+    bound = (run for run in runs if run.finish_number > promise.runs_finished)
+    if any(run.finish_size <= position for run in bound):
+        return "overtaken"
+    if promise.runs_finished > _runs_finishing_before(position, runs):
+        return "false_run_count"
+    if position == ABSENT:
+        return "late" if time.time() > promise.deadline else "pending"
+    published_at = int(ledger.times(np.array([position]))[0])
+    if published_at < promise.stored_at - CLOCK_SKEW:
+        return "false_date"
+    return "late" if published_at > promise.deadline else "published"
+
+
+def _runs_finishing_before(position: int, runs: Sequence[Run]) -> int:
+    """Those that finished before the entry, and the last to start if its finish never came."""
+    started = [run for run in runs if run.start_size <= position]
+    finished = sum(1 for run in started if run.finish_number and run.finish_size <= position)
+    return finished + bool(started and not started[-1].finish_number)
+
+
+def _says(record: bytes) -> str:
+    try:
+        return describe_record(read_record(record))
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return "a record that this auditor cannot read"

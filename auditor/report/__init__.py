@@ -1,0 +1,1 @@
+"""What leaves the hospital after an audit. It holds no health data."""

@@ -1,0 +1,137 @@
+"""Runs the checks that one shard can answer alone, on several processors if there are many."""
+
+import multiprocessing
+import os
+import signal
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from dataclasses import dataclass
+from itertools import chain, pairwise, starmap
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from auditor import wellformed
+from auditor.checks.commitments import dataset_root
+from auditor.checks.completeness import check_completeness
+from auditor.checks.consents import Claims, claims_of
+from auditor.checks.dataset import check_days
+from auditor.checks.permission import check_permission
+from auditor.checks.records import RecordCheck
+from auditor.findings import Findings
+from ledger_core.chain.state import Run
+from ledger_core.commitments import leaves
+from ledger_core.commitments.entries import SiteScope
+from ledger_core.evidence.bundle import decompress
+from ledger_core.evidence.rows import DecodedRows
+from ledger_core.evidence.run import RunHeader, Shard
+from ledger_core.rules.days import day_at
+from ledger_core.rules.decisions import Reason
+from ledger_core.workflows import cohort
+from ledger_core.workflows.cohort import Flags
+from ledger_core.workflows.runner import Cohort
+
+# Starting a process costs as much as examining a few shards.
+_SHARDS_PER_WORKER = 6
+_MAX_WORKERS = 8
+
+
+@dataclass(frozen=True)
+class ShardSummary:
+    findings: Findings
+    dataset_root: bytes
+    input_root: bytes
+    claims: Claims
+    cohort: Cohort
+    is_used: Flags  # for each patient
+    reasons: Counter[Reason]
+    signatures: Counter[str]
+
+
+class Examiner:
+    def __init__(self, header: RunHeader, run: Run, zone: ZoneInfo) -> None:
+        self._header = header
+        self._scope = SiteScope(header.consortium, header.site)
+        self._records = RecordCheck(header, zone)
+        days = day_at(run.started_at, zone), day_at(run.finished_at, zone)
+        judges = {day: cohort.Judge(header.forms, header.study.use, day) for day in days}
+        self._at_start, self._at_finish = (judges[day] for day in days)
+
+    def examine(self, number: int, part: bytes, is_last: bool) -> ShardSummary:
+        header, schema, findings = self._header, self._header.schema, Findings()
+        shard = decompress(part, Shard)
+        wellformed.require_shard(schema, shard, is_last=is_last)
+        rows = cohort.ShardRows(schema, shard)
+        decoded = DecodedRows(schema, [row for opening in rows.unsealed for row in opening.rows])
+        check_days(schema, rows, decoded, findings)
+
+        first_place = number * leaves.SHARD_SIZE
+        at_start = [patient.versions for patient in shard]
+        at_finish = [
+            versions + later if (later := header.later_versions.get(place)) else versions
+            for place, versions in enumerate(at_start, first_place)
+        ]
+        not_before, unreadable, signatures = self._records.check(shard, at_finish, findings)
+        claims = claims_of(self._scope, shard, at_finish, not_before)
+        for place in unreadable:  # in doubt, nothing is permitted
+            at_start[place] = at_finish[place] = []
+
+        coverages = list(map(self._at_start.coverage, at_start))
+        permitted = still_permitted = cohort.permitted_rows(
+            schema, coverages, rows.owners, rows.days
+        )
+        if self._at_finish is not self._at_start or at_finish != at_start:
+            final = list(map(self._at_finish.coverage, at_finish))
+            still_permitted = cohort.permitted_rows(schema, final, rows.owners, rows.days)
+        check_permission(rows, coverages, permitted, still_permitted, findings)
+        eligible = cohort.eligible_rows(header.study, schema, decoded)
+        check_completeness(shard, rows, coverages, permitted, decoded.opened, eligible, findings)
+
+        names = leaves.pseudonyms(header.seed, number, len(shard))
+        return ShardSummary(
+            findings=findings,
+            dataset_root=dataset_root(shard),
+            input_root=cohort.input_root(header.seed, number, shard),
+            claims=claims,
+            cohort=cohort.shard_cohort(
+                header.study, schema, decoded, rows.owners, rows.used, names
+            ),
+            is_used=np.bincount(rows.owners[rows.used], minlength=len(shard)) > 0,
+            reasons=Counter([patient.reason for patient in shard]),
+            signatures=signatures,
+        )
+
+
+def examine_shards(
+    header: RunHeader, run: Run, zone: ZoneInfo, parts: Iterable[bytes]
+) -> Iterator[ShardSummary]:
+    marked = enumerate(pairwise(chain(parts, [b""])))
+    tasks = ((number, part, not following) for number, (part, following) in marked)
+    wanted = header.schema.patients // leaves.SHARD_SIZE // _SHARDS_PER_WORKER
+    workers = min(wanted, os.cpu_count() or 1, _MAX_WORKERS)
+    if workers < 2:
+        yield from starmap(Examiner(header, run, zone).examine, tasks)
+        return
+
+    spawn = multiprocessing.get_context("spawn")  # polars does not survive a fork
+    with ProcessPoolExecutor(workers, spawn, _start_worker, (header, run, zone)) as pool:
+        pending: deque[Future[ShardSummary]] = deque()
+        for task in tasks:
+            pending.append(pool.submit(_examine_in_worker, *task))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+_worker: Examiner
+
+
+def _start_worker(header: RunHeader, run: Run, zone: ZoneInfo) -> None:
+    global _worker
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
+    _worker = Examiner(header, run, zone)
+
+
+def _examine_in_worker(number: int, part: bytes, is_last: bool) -> ShardSummary:
+    return _worker.examine(number, part, is_last)

@@ -1,0 +1,62 @@
+"""Refuses evidence whose parts do not fit together, before any check relies on them."""
+
+import msgspec
+
+from ledger_core.commitments.leaves import SHARD_SIZE
+from ledger_core.errors import BadInputError
+from ledger_core.evidence.rows import DAY_TYPE, is_column_name
+from ledger_core.evidence.run import RunHeader, SealedRows, Shard, SomeRows
+from ledger_core.evidence.schema import Schema
+from ledger_core.workflows.eligibility import eligible
+from ledger_core.workflows.runner import PSEUDONYM, load_step
+from ledger_core.workflows.steps import STEPS
+
+
+def _require(holds: object, fault: str) -> None:
+    if not holds:
+        raise BadInputError(fault)
+
+
+def require_header(header: RunHeader) -> None:
+    columns = {table.name: set(table.columns) for table in header.schema.tables}
+    _require(len(columns) == len(header.schema.tables), "two tables have one name")
+    for table in header.schema.tables:
+        names = columns[table.name]
+        _require(names and len(names) == len(table.columns), "a table's columns are not distinct")
+        _require(all(map(is_column_name, names)), "a column has a name that is not allowed")
+        _require(names >= set(table.date_columns), "a date column is not in its table")
+
+    inputs = {wanted.table: set(wanted.columns) for wanted in header.study.inputs}
+    _require(inputs and len(inputs) == len(header.study.inputs), "the study's tables repeat")
+    for wanted in header.study.inputs:
+        needed = {*wanted.columns, *(condition.column for condition in wanted.eligibility)}
+        is_known = bool(wanted.columns) and needed <= columns.get(wanted.table, set()) - {PSEUDONYM}
+        _require(is_known, "the study names a column that the dataset lacks")
+        eligible(wanted.eligibility)
+
+    _require(header.study.steps, "the study has no step")
+    for call in header.study.steps:
+        if (call.name, call.version) in STEPS:
+            try:
+                reads = set(load_step(call).reads())
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                reads = set()
+            is_known = bool(reads) and reads <= inputs.get(call.table, set())
+            _require(is_known, "a step's settings do not fit the study's columns")
+
+
+def require_shard(schema: Schema, shard: Shard, *, is_last: bool) -> None:
+    is_whole = len(shard) == SHARD_SIZE or (is_last and 0 < len(shard) < SHARD_SIZE)
+    _require(is_whole, "a shard has the wrong number of patients")
+    day_bytes = schema.days_per_row * DAY_TYPE.itemsize
+    for patient in shard:
+        opening, count = patient.rows, len(patient.used)
+        if isinstance(opening, SealedRows):
+            fits = not count
+        else:
+            fits = len(opening.rows) == count and len(opening.days) == count * day_bytes
+            fits = fits and (not isinstance(opening, SomeRows) or len(opening.keys) == 32 * count)
+        if not fits:
+            raise BadInputError("a patient's rows, days and decisions differ in number")
+    flags = b"".join([patient.used for patient in shard])
+    _require(not flags.strip(b"\0\1"), "a row's decision is neither 0 nor 1")

@@ -1,0 +1,1 @@
+"""Whole commands, timed beside the baselines. `docs/benchmarks.md` has the method."""

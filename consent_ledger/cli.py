@@ -1,0 +1,142 @@
+"""The command `consent-ledger`. Each subcommand imports what it needs, so that --help is quick."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from consent_ledger.commands import consents, datasets, patients, studies
+from consent_ledger.commands.shared import api, site_path
+from ledger_core.terminal import AsJson, counted, new_command, run_command, say, say_json
+
+DEFAULT_PORT = 8443
+
+app = new_command(
+    """Keep a hospital's research consents, and prove that studies keep to them.
+
+    New here? Run `consent-ledger demo`.
+
+    Exit codes: 0 done or permitted, 1 not permitted or refused, 2 bad input, 3 unreachable.
+    """
+)
+for group in (patients, consents, datasets, studies):
+    app.add_typer(group.app, name=group.__name__.rpartition(".")[2])
+
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free port.")]
+
+
+@app.callback()
+def choose_site(
+    context: typer.Context,
+    site: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", envvar="CONSENT_LEDGER_SITE", help="The site's folder."),
+    ] = None,
+) -> None:
+    context.obj = site
+
+
+@app.command()
+def demo(
+    folder: Annotated[
+        Path | None, typer.Option("--dir", help="Keep the files here. Default: until it ends.")
+    ] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="Default: 8443, or a free one.")
+    ] = None,
+    no_serve: Annotated[bool, typer.Option("--no-serve", help="Stop after the story.")] = False,
+) -> None:
+    """See an honest study pass its audit and a dishonest one fail, on synthetic patients."""
+    from consent_ledger.demo.story import run_demo
+
+    run_demo(folder, port, DEFAULT_PORT, serves=not no_serve)
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    name: Annotated[str, typer.Option(help="The hospital's name, as auditors will see it.")],
+    timezone: Annotated[
+        str | None,
+        typer.Option(metavar="ZONE", help="Where days are cut, for good. Default: this machine's."),
+    ] = None,
+    chain: Annotated[
+        str | None, typer.Option(metavar="URL", help="A JSON-RPC node. Default: a chain in DIR.")
+    ] = None,
+    chain_key: Annotated[
+        Path | None, typer.Option(help="A funded key in hex, if the node charges for gas.")
+    ] = None,
+) -> None:
+    """Make a site: its keys, certificate authority, database, contracts and trust file."""
+    from tzlocal import get_localzone_name
+
+    from ledger_service.folder import SiteFolder, read_key
+    from ledger_service.founding import found_site
+
+    zone = timezone or get_localzone_name() or "UTC"
+    settings = found_site(folder, name, zone, chain, read_key(chain_key) if chain_key else None)
+    files = SiteFolder(folder)
+    say(
+        f"Made the site {settings.name} in {folder}. Its days are cut in {settings.timezone}.",
+        f"Give auditors {files.trust}.",
+        f"Back up {files.keys} apart from the rest: nothing can be read without it.",
+    )
+
+
+@app.command()
+def serve(
+    context: typer.Context,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Port = DEFAULT_PORT,
+    names: Annotated[
+        list[str] | None, typer.Option("--name", help="A host name for its certificate.")
+    ] = None,
+) -> None:
+    """Serve the REST API over TLS, and publish to the ledger every few seconds."""
+    from consent_ledger.server import serve
+    from ledger_service.site import Site
+
+    with closing(Site(site_path(context))) as site:
+        serve(site, host, port, names or [], lambda url: say(f"Serving {url}"))
+
+
+@app.command()
+def certificate(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(help="The system or person that will hold it.")],
+    out: Annotated[Path, typer.Option(help="The PEM file for the key and certificate.")],
+    days: Annotated[int, typer.Option(min=1, max=825)] = 365,
+) -> None:
+    """Issue a client certificate. Its holder may use the whole API until it expires."""
+    from ledger_core.files import write_whole
+    from ledger_service.folder import SiteFolder
+    from ledger_service.identity.authority import Authority
+
+    folder = SiteFolder(site_path(context))
+    folder.read_settings()
+    write_whole(out, Authority(folder).issue_client(name, days))
+    say(f"Wrote {out}. It holds a private key.")
+
+
+@app.command()
+def status(context: typer.Context, as_json: AsJson = False) -> None:
+    """Show how many consent versions are stored, and how many are on the ledger."""
+    with api(context) as client:
+        ledger = client.get("/ledger")
+    if as_json:
+        say_json(ledger)
+    else:
+        say(f"{counted(ledger['stored'], 'version')} stored, {ledger['published']:,} published.")
+
+
+@app.command()
+def publish(context: typer.Context) -> None:
+    """Publish what is waiting, as after the chain was unreachable."""
+    with api(context) as client:
+        ledger = client.work("/ledger/publications")
+    say(f"The ledger has {counted(ledger['published'], 'version')} of this site's consents.")
+
+
+def main() -> None:
+    run_command(app)

@@ -1,0 +1,1 @@
+"""The subcommands of `consent-ledger`. Each is a client of the REST API."""

@@ -1,0 +1,233 @@
+from collections.abc import Mapping
+from contextlib import ExitStack
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from consent_ledger.commands.shared import AnyForm, Encoding, Form, Order, Patient, api
+from ledger_core.files import replacing
+from ledger_core.terminal import AsJson, counted, new_command, say, say_json
+
+app = new_command("Import, record, withdraw and check consents.")
+
+
+class Purpose(StrEnum):
+    HEALTH = "health"
+    DISEASE = "disease"
+    ANCESTRY = "ancestry"
+    GENERAL = "general"
+
+
+def _date(help_text: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(metavar="DATE", help=help_text)
+    return option
+
+
+ReceiptFile = Annotated[Path | None, typer.Option("--receipt", help="Write the signed receipt.")]
+SignedOn = Annotated[str | None, _date("When a paper form was signed. Default: now.")]
+Diseases = Annotated[list[str] | None, typer.Option("--disease", help="ICD-10. Repeatable.")]
+Regions = Annotated[list[str] | None, typer.Option("--region", help="DE, EU, ... Repeatable.")]
+
+
+def _record(
+    context: typer.Context, path: str, body: Mapping[str, object], file: Path | None, done: str
+) -> None:
+    from ledger_core.encoding import to_json
+
+    with api(context) as client:
+        # The receipt's file is opened first, so that a wrong path does not cost the receipt.
+        with ExitStack() as stack:
+            target = file and stack.enter_context(replacing(file))
+            receipt = client.post(f"/consents/{path}", body)
+            if target:
+                target.write(to_json(receipt))
+        say(f"{done} The receipt is in {file}." if file else done)
+        client.publish()
+
+
+@app.command("import")
+def import_(
+    context: typer.Context,
+    files: Annotated[list[Path], typer.Argument(help="CSV files.")],
+    form: Form,
+    date_order: Order = None,
+    encoding: Encoding = "utf-8",
+    as_json: AsJson = False,
+) -> None:
+    """Import consents. One bad row refuses every file, and a second import changes nothing.
+
+    The columns are patient_id, status (granted, refused or withdrawn) and signed_on, and
+    optionally valid_until and earlier_data (yes or no).
+    """
+    fields = {"form": form, "date_order": date_order, "encoding": encoding}
+    with api(context) as client:
+        report = client.work("/consents/imports", {"files": files}, fields)
+        if as_json:
+            say_json(report)
+        else:
+            say(
+                f"Stored {counted(report['statements_stored'], 'statement')} for "
+                f"{counted(report['patients'], 'patient')} ({report['new_patients']:,} new); "
+                f"{report['statements_known']:,} were known already."
+            )
+            if report["denies_without_grant"]:
+                unmatched = counted(report["denies_without_grant"], "patient")
+                say(f"{unmatched} refused or withdrew, and had no consent on record.")
+            if report["unread_columns"]:
+                say(f"Columns not read: {', '.join(report['unread_columns'])}.")
+        client.publish()
+
+
+@app.command()
+def grant(
+    context: typer.Context,
+    patient: Patient,
+    form: Form,
+    signed_on: SignedOn = None,
+    valid_until: Annotated[str | None, _date("The last day. Default: the form's term.")] = None,
+    earlier_data: Annotated[
+        bool | None, typer.Option(help="Records from before the signing. Default: unchanged.")
+    ] = None,
+    health_only: Annotated[bool, typer.Option("--health-only", help="No other research.")] = False,
+    diseases: Diseases = None,
+    regions: Regions = None,
+    non_commercial: Annotated[bool, typer.Option("--non-commercial")] = False,
+    comes_of_age_on: Annotated[str | None, _date("If a guardian signs for a minor.")] = None,
+    receipt: ReceiptFile = None,
+) -> None:
+    """Record a grant, or a change: its limits and end take the place of earlier ones."""
+    answers = {"research": True} | ({} if earlier_data is None else {"earlier_data": earlier_data})
+    body = {
+        "patient": patient,
+        "form": form,
+        "answers": answers,
+        "signed_on": signed_on,
+        "valid_until": valid_until,
+        "purpose": "health" if health_only else None,
+        "diseases": diseases,
+        "regions": regions,
+        "non_commercial": non_commercial,
+        "comes_of_age_on": comes_of_age_on,
+    }
+    _record(context, "statements", body, receipt, "The grant is stored.")
+
+
+@app.command()
+def refuse(
+    context: typer.Context,
+    patient: Patient,
+    form: Form,
+    signed_on: SignedOn = None,
+    receipt: ReceiptFile = None,
+) -> None:
+    """Record that a patient was asked and said no."""
+    body = {"patient": patient, "form": form, "signed_on": signed_on}
+    refusal = {**body, "answers": {"research": False}}
+    _record(context, "statements", refusal, receipt, "The refusal is stored.")
+
+
+@app.command()
+def withdraw(
+    context: typer.Context,
+    patient: Patient,
+    form: AnyForm = None,
+    register: Annotated[
+        bool, typer.Option("--register", help="Accept a patient who is not known yet.")
+    ] = False,
+    receipt: ReceiptFile = None,
+) -> None:
+    """Withdraw a patient's consent, from now on."""
+    body = {"patient": patient, "form": form, "register_unknown": register}
+    _record(context, "withdrawals", body, receipt, "The withdrawal is stored and in force.")
+
+
+@app.command("opt-out")
+def opt_out(
+    context: typer.Context,
+    patient: Patient,
+    study: Annotated[str, typer.Argument(help="The study's id.")],
+    form: Form,
+    receipt: ReceiptFile = None,
+) -> None:
+    """Keep a patient out of one study and its amendments."""
+    body = {"patient": patient, "form": form, "study": study}
+    _record(context, "opt-outs", body, receipt, "The opt-out is stored.")
+
+
+@app.command()
+def resolve(
+    context: typer.Context, patient: Patient, form: Form, receipt: ReceiptFile = None
+) -> None:
+    """Lift a hold. First enter what the patient wanted."""
+    _record(context, "resolutions", {"patient": patient, "form": form}, receipt, "Hold lifted.")
+
+
+@app.command()
+def check(
+    context: typer.Context,
+    patient: Patient,
+    form: Form,
+    at: Annotated[str | None, _date("The day of the use. Default: today.")] = None,
+    data_date: Annotated[str | None, _date("The day of the record.")] = None,
+    earlier_data: Annotated[
+        bool, typer.Option("--earlier-data", help="The use asks for earlier records.")
+    ] = False,
+    purpose: Annotated[Purpose | None, typer.Option(help="Default: health.")] = None,
+    diseases: Diseases = None,
+    regions: Regions = None,
+    commercial: Annotated[bool | None, typer.Option("--commercial/--non-commercial")] = None,
+    study: Annotated[str | None, typer.Option(help="A study's id, for opt-outs.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """May this patient's data be used for research? Exits 0 if so, and 1 if not."""
+    body = {
+        "patient": patient,
+        "form": form,
+        "at": at,
+        "data_date": data_date,
+        "earlier_data": earlier_data,
+        "purpose": purpose,
+        "diseases": diseases,
+        "regions": regions,
+        "commercial": commercial,
+        "study": study,
+    }
+    with api(context) as client:
+        answer = client.post("/consents/check", body)
+    if as_json:
+        say_json(answer)
+    else:
+        say(f"{'Permitted' if answer['permitted'] else 'Not permitted'}: {answer['explanation']}.")
+        for ground in answer["basis"]:
+            period = f"from {ground['start'] or 'any day'} to {ground['end'] or 'no end'}"
+            rule = f": {ground['code']}, {period}" if ground["code"] else ""
+            say(f"  version {ground['version']}{rule}")
+    raise typer.Exit(0 if answer["permitted"] else 1)
+
+
+@app.command()
+def history(
+    context: typer.Context, patient: Patient, form: AnyForm = None, as_json: AsJson = False
+) -> None:
+    """Show every version of a patient's consents."""
+    with api(context) as client:
+        consents = client.post("/consents/history", {"patient": patient, "form": form})
+    if as_json:
+        say_json({"consents": consents})
+        return
+    for consent in consents:
+        say(f"{consent['form']} (pseudonym {consent['pid']})")
+        say(*(f"  {number}. {text}" for number, text in enumerate(consent["versions"])))
+
+
+@app.command("receipt")
+def reissue(
+    context: typer.Context,
+    patient: Patient,
+    form: Form,
+    out: Annotated[Path, typer.Option(help="The file to write.")],
+) -> None:
+    """Write the receipt for a consent's newest version, an imported one too."""
+    _record(context, "receipt", {"patient": patient, "form": form}, out, "Signed.")

@@ -1,0 +1,85 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from consent_ledger.commands.shared import Encoding, Form, Order, api
+from ledger_core.terminal import AsJson, counted, new_command, say, say_json
+
+app = new_command("Add the tables that studies use.")
+
+
+class DecimalMark(StrEnum):
+    POINT = "point"
+    COMMA = "comma"
+
+
+def _columns(help_text: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(metavar="[TABLE.]COLUMN", help=help_text)
+    return option
+
+
+@app.command()
+def add(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(help="Adding to a name again makes its next version.")],
+    files: Annotated[list[Path], typer.Argument(help="CSV files, one for each table.")],
+    form: Form,
+    id_column: Annotated[list[str], _columns("Holds the patient number.")],
+    date_column: Annotated[list[str] | None, _columns("Dates each row.")] = None,
+    collected: Annotated[
+        tuple[str, str] | None,
+        typer.Option(metavar="FROM TO", help="Dates the tables that have no date column."),
+    ] = None,
+    drop: Annotated[list[str] | None, _columns("Leave it out.")] = None,
+    keep: Annotated[list[str] | None, _columns("It only looks like an identifier.")] = None,
+    date_order: Order = None,
+    decimal: Annotated[DecimalMark | None, typer.Option(help="How to read 1,234.")] = None,
+    encoding: Encoding = "utf-8",
+    as_json: AsJson = False,
+) -> None:
+    """Add a version of a dataset, and commit it to the ledger.
+
+    Names, addresses and official numbers are dropped. Each column option can be repeated.
+    """
+    first, last = collected or (None, None)
+    fields = {
+        "name": name,
+        "form": form,
+        "id_column": id_column,
+        "date_column": date_column,
+        "collected_from": first,
+        "collected_to": last,
+        "drop": drop,
+        "keep": keep,
+        "date_order": date_order,
+        "decimal": decimal,
+        "encoding": encoding,
+    }
+    with api(context) as client:
+        report = client.work("/datasets", {"files": files}, fields)
+    if as_json:
+        say_json(report)
+        return
+    say(f"Added the dataset {report['name']}, with {counted(report['patients'], 'patient')}.")
+    for table in report["tables"]:
+        say(f"  {table['name']}: {counted(table['rows'], 'row')} of {', '.join(table['columns'])}")
+        say(f"    dropped: {', '.join(table['dropped'])}")
+        if table["undated_rows"]:
+            say(f"    without a date, and so never used: {counted(table['undated_rows'], 'row')}")
+    if report["new_patients"]:
+        say(f"Never asked for consent: {counted(report['new_patients'], 'patient')}.")
+
+
+@app.command("list")
+def list_(context: typer.Context, as_json: AsJson = False) -> None:
+    """Show the newest version of each dataset."""
+    with api(context) as client:
+        datasets = client.get("/datasets")
+    if as_json:
+        say_json({"datasets": datasets})
+        return
+    for dataset in datasets:
+        say(f"{dataset['name']}: {counted(dataset['patients'], 'patient')}, form {dataset['form']}")
+        say(*(f"  {table}: {', '.join(columns)}" for table, columns in dataset["tables"].items()))

@@ -1,0 +1,1 @@
+"""A hospital of synthetic patients, an honest study, and a dishonest one."""

@@ -1,0 +1,79 @@
+"""How both commands speak: plain lines, a progress bar, and errors without a traceback."""
+
+import gc
+import inspect
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from ledger_core.errors import BadInputError, LedgerError, UnavailableError, place_of
+from ledger_core.progress import Progress, unreported
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object, for scripts.")]
+
+
+def new_command(help_text: str) -> typer.Typer:
+    return typer.Typer(
+        help=inspect.cleandoc(help_text),
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+
+
+def run_command(app: typer.Typer) -> None:
+    # Bulk work makes millions of objects and hardly a cycle, so look for cycles rarely.
+    gc.set_threshold(1_000_000)
+    try:
+        app()
+    except LedgerError as error:
+        failure = error
+    except OSError as error:
+        failure = BadInputError(f"{error.filename or 'the system says'}: {error.strerror}")
+    except Exception as error:  # noqa: BLE001
+        failure = UnavailableError(
+            f"an internal fault, which is worth reporting: {place_of(error)}"
+        )
+    say(f"error: {failure.message}", *(f"  {line}" for line in failure.details), err=True)
+    sys.exit(failure.exit_code)
+
+
+def say(*lines: str, err: bool = False) -> None:
+    """Text from a file or a site stays text: it cannot move the cursor or forge a line."""
+    for line in lines:
+        shown = (c if c.isprintable() else ascii(c)[1:-1] for c in line)
+        typer.echo(line if line.isprintable() else "".join(shown), err=err)
+
+
+def say_json(document: object) -> None:
+    from ledger_core.encoding import to_json
+
+    typer.echo(to_json(document), nl=False)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """On a terminal only, and gone when the work is done."""
+    if not sys.stderr.isatty():
+        yield unreported
+        return
+    from rich import console, progress
+
+    columns = "{task.description}", progress.BarColumn(), progress.TaskProgressColumn()
+    bar = progress.Progress(
+        *columns, progress.TimeElapsedColumn(), console=console.Console(stderr=True), transient=True
+    )
+    task = bar.add_task("Starting", total=None)
+    with bar:
+        yield lambda stage, done, total: bar.update(
+            task, description=stage, completed=done, total=total
+        )

@@ -1,0 +1,57 @@
+"""The REST API of one site."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from ledger_service import problems, web
+from ledger_service.consents import routes as consents
+from ledger_service.consents.group_commit import GroupCommit
+from ledger_service.datasets import routes as datasets
+from ledger_service.exchange import routes as exchange
+from ledger_service.identity import routes as identity
+from ledger_service.identity.gate import Gate
+from ledger_service.limits import Limits
+from ledger_service.patients import routes as patients
+from ledger_service.publishing import routes as publishing
+from ledger_service.publishing.timer import publishing_on_timer
+from ledger_service.site import Site
+from ledger_service.studies import routes as studies
+
+API = "/api/v1"
+PUBLIC_PATHS = frozenset({"/", "/health", "/openapi.json"})
+
+
+def create_app(site: Site, *, publish_on_timer: bool = True) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
+        async with publishing_on_timer(site):
+            yield
+
+    app = FastAPI(
+        title="Consent Ledger",
+        version=version("consent-ledger"),
+        lifespan=lifespan if publish_on_timer else None,
+        docs_url=None,
+        redoc_url=None,
+        exception_handlers=dict.fromkeys(problems.EXPECTED, problems.answer_error),
+    )
+    app.state.site, app.state.writer, app.state.stages = site, GroupCommit(site), {}
+    app.add_middleware(Gate, site=site, public_paths=PUBLIC_PATHS)
+    app.add_middleware(Limits)
+    for package in (consents, patients, exchange, datasets, studies, publishing, identity, web):
+        app.include_router(package.router, prefix=API)
+
+    @app.get("/", tags=["public"])
+    async def welcome() -> dict[str, str]:
+        """Say which site this is."""
+        return {"service": "Consent Ledger", "site": site.settings.name, "api": "/openapi.json"}
+
+    @app.get("/health", tags=["public"])
+    async def health() -> dict[str, str]:
+        """Answer while the service is up, even if the chain is not."""
+        return {"status": "ok"}
+
+    return app

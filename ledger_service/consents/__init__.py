@@ -1,0 +1,1 @@
+"""Consents, and the one path by which they are written."""

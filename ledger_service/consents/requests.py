@@ -1,0 +1,100 @@
+"""The bodies of requests about one patient. A patient's number never goes in a URL."""
+
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, StrictBool
+
+from ledger_core.errors import BadInputError
+from ledger_core.rules import terminologies
+from ledger_core.rules.constraints import Purpose, Use
+from ledger_core.rules.forms import HEALTH_RESEARCH
+from ledger_core.rules.records import Constraint
+from ledger_service.consents.changes import Choices
+from ledger_service.exchange.dates import DateReader
+from ledger_service.patients.numbers import patient_number
+from ledger_service.web import Body
+
+
+def _code(is_valid: Callable[[str], bool], what: str) -> AfterValidator:
+    def checked(text: str) -> str:
+        if not is_valid(code := text.strip().upper()):
+            raise BadInputError(f"{text[:20]!r} is not {what}")
+        return code
+
+    return AfterValidator(checked)
+
+
+STUDY_ID = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
+
+PatientNumber = Annotated[str, AfterValidator(patient_number), Field(examples=["001017"])]
+Disease = Annotated[str, _code(terminologies.is_disease, "an ICD-10 code or block")]
+Region = Annotated[str, _code(terminologies.is_region, "a country's two letters, EU or EEA")]
+Diseases = Annotated[tuple[Disease, ...], Field(max_length=200)]
+Regions = Annotated[tuple[Region, ...], Field(max_length=300)]
+When = Annotated[str | None, Field(examples=["2024-03-10"])]
+
+
+class AboutPatient(Body):
+    patient: PatientNumber
+    form: str | None = None
+
+
+class AboutConsent(Body):
+    patient: PatientNumber
+    form: str
+
+
+class NewStatement(AboutConsent):
+    answers: dict[str, StrictBool] = Field(examples=[{"research": True, "earlier_data": False}])
+    signed_on: When = Field(None, description="When a paper form was signed. Default: now.")
+    valid_until: When = None
+    purpose: Literal["health"] | None = Field(None, description="Narrows the form's purpose.")
+    diseases: Diseases = ()
+    regions: Regions = ()
+    non_commercial: bool = False
+    comes_of_age_on: When = Field(None, description="Set when a guardian signs for a minor.")
+
+    def choices(self, dates: DateReader) -> Choices:
+        limits = {
+            Constraint("purpose", (HEALTH_RESEARCH,)): self.purpose,
+            Constraint("disease", self.diseases): self.diseases,
+            Constraint("region", self.regions): self.regions,
+            Constraint("non-commercial"): self.non_commercial,
+        }
+        return Choices(
+            self.answers,
+            signed=dates.signing(self.signed_on) if self.signed_on else None,
+            valid_until=dates.end(self.valid_until or ""),
+            limits=tuple(limit for limit, is_set in limits.items() if is_set),
+            comes_of_age_on=dates.optional_day(self.comes_of_age_on),
+        )
+
+
+class NewWithdrawal(AboutPatient):
+    register_unknown: bool = Field(False, description="For a consent that is not imported yet.")
+
+
+class NewOptOut(AboutConsent):
+    study: str = Field(pattern=STUDY_ID)
+
+
+class Check(AboutConsent):
+    at: When = Field(None, description="The day of the use. Default: today.")
+    data_date: When = Field(None, description="The day of the record.")
+    earlier_data: bool = False
+    purpose: Purpose | None = Field(None, description="Default: disease if any, else health.")
+    diseases: Diseases = ()
+    regions: Regions = ()
+    commercial: bool | None = None
+    study: str | None = Field(None, pattern=STUDY_ID)
+
+    def use(self) -> Use:
+        return Use(
+            purpose=self.purpose or ("disease" if self.diseases else "health"),
+            diseases=self.diseases,
+            commercial=self.commercial,
+            regions=self.regions,
+            earlier_data=self.earlier_data,
+            studies=(self.study,) if self.study else (),
+        )

@@ -1,0 +1,1 @@
+"""Tables of health data, grouped by patient and committed to the chain."""

@@ -1,0 +1,30 @@
+"""Finds the columns that name a person outright. They never enter a dataset."""
+
+import re
+
+import polars as pl
+
+from ledger_service.exchange.upload import folded
+
+_WHOSE = "(patient(en)?|pat|pt|subject|person|contact|home|mother|father|guardian|spouse)?s?"
+_WHAT = "|".join(
+    [
+        "(first|last|middle|maiden|given|family|full|sur|fore|birth|nick|vor|nach|geburts|familien"
+        "|f|l)?names?",
+        "first|last|middle|maiden|prefix|suffix|initials",
+        "(street|postal|mailing)?address(line)?[0-9]?|street(name)?|house(number|no)",
+        "adresse|anschrift|strasse|hausn(umme)?r|lat|lon|lng|latitude|longitude",
+        "(tele|cell|mobile)?phone(number|no)?|mobile|fax|tel|telefon(nummer)?|email(address)?",
+        "ssn|socialsecurity(number|no)?|drivers(licen[cs]e)?|passport(number|no)?|iban|mrn",
+        "(nhs|insurance|medicalrecord|hospital|national|tax)(number|no)|(national|tax|insurance)id",
+        "kvnr|(kranken)?versicherten(nummer|nr)|svnr",
+    ]
+)
+_IDENTIFYING_HEADER = re.compile(f"{_WHOSE}({_WHAT})|(patient(en)?|pat)(id|number|no|nummer|nr)")
+_IDENTIFYING_CELL = r"^(?:[^@\s]+@[^@\s]+\.[A-Za-z]{2,}|[0-9]{3}-[0-9]{2}-[0-9]{4})$"
+
+
+def is_identifier(cells: pl.Series) -> bool:
+    """By its header, or because it holds an e-mail address or a social security number."""
+    by_header = _IDENTIFYING_HEADER.fullmatch(folded(cells.name)) is not None
+    return by_header or cells.str.contains(_IDENTIFYING_CELL).any()

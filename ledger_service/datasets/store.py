@@ -1,0 +1,100 @@
+"""Stored dataset versions. The chain knows each by its root."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from ledger_core.commitments.leaves import SHARD_SIZE
+from ledger_core.encoding import Packed, pack, unpack
+from ledger_core.errors import NotFoundError
+from ledger_core.evidence.bundle import decompress
+from ledger_core.evidence.run import AllRows
+from ledger_core.evidence.schema import Schema
+from ledger_service.datasets.tables import dataset_shards, datasets
+from ledger_service.site import Site
+
+
+class StoredPatient(Packed, frozen=True):
+    consent_id: int  # patients stand in this order
+    first_tag: bytes
+    rows_hash: bytes
+    rows: AllRows
+
+
+@dataclass(frozen=True)
+class Dataset:
+    id: int
+    root: bytes
+    schema: Schema
+    schema_blind: bytes
+
+    @property
+    def shard_count(self) -> int:
+        return -(-self.schema.patients // SHARD_SIZE)
+
+
+def store_dataset(
+    site: Site, root: bytes, schema: Schema, blind: bytes, shards: Sequence[bytes]
+) -> None:
+    cipher = site.vault.research
+    sealed_schema = cipher.seal(pack((schema, blind)), root)
+    row = {"name": schema.name, "root": root, "sealed_schema": sealed_schema}
+    with site.database.writing() as connection:
+        insert = datasets.insert().values(**row, is_registered=False).returning(datasets.c.id)
+        dataset_id: int = connection.execute(insert).scalar_one()
+        for number, shard in enumerate(shards):
+            sealed = cipher.seal(shard, root + number.to_bytes(4))
+            connection.execute(dataset_shards.insert().values((dataset_id, number, sealed)))
+
+
+def settle_datasets(site: Site) -> None:
+    """Keep each unconfirmed version that reached the chain, and delete the rest.
+
+    The caller has the site's turn on the chain, so none of them is still on its way.
+    """
+    query = sa.select(*datasets.c["id", "name", "root"]).where(~datasets.c.is_registered)
+    with site.database.reading() as connection:
+        unconfirmed = connection.execute(query).all()
+    for dataset_id, name, root in unconfirmed:
+        newest = site.chain.dataset(
+            site.chain.newest_dataset(site.number, site.vault.dataset_series(name))
+        )
+        arrived = newest is not None and newest.root == root
+        change = datasets.update().values(is_registered=True) if arrived else datasets.delete()
+        with site.database.writing() as connection:
+            connection.execute(change.where(datasets.c.id == dataset_id))
+
+
+def newest_datasets(site: Site) -> dict[str, Dataset]:
+    newest = sa.select(sa.func.max(datasets.c.id)).where(datasets.c.is_registered)
+    found = _load(site, datasets.c.id.in_(newest.group_by(datasets.c.name)))
+    return {dataset.schema.name: dataset for dataset in found}
+
+
+def dataset_numbered(site: Site, number: int) -> Dataset:
+    """The version that has this number on the chain."""
+    if (version := site.chain.dataset(number)) and (
+        found := _load(site, datasets.c.root == version.root)
+    ):
+        return found[0]
+    raise NotFoundError("the pinned version of the dataset is not stored; add the dataset again")
+
+
+def _load(site: Site, condition: sa.ColumnElement[bool]) -> list[Dataset]:
+    query = sa.select(*datasets.c["id", "root", "sealed_schema"]).where(condition)
+    with site.database.reading() as connection:
+        rows = connection.execute(query).all()
+    return [
+        Dataset(id_, root, *unpack(site.vault.research.open(sealed, root), tuple[Schema, bytes]))
+        for id_, root, sealed in rows
+    ]
+
+
+def read_shards(site: Site, dataset: Dataset) -> Iterator[list[StoredPatient]]:
+    own = sa.select(dataset_shards.c.sealed).where(dataset_shards.c.dataset_id == dataset.id)
+    for number in range(dataset.shard_count):
+        with site.database.reading() as connection:
+            sealed = connection.execute(own.where(dataset_shards.c.number == number)).scalar_one()
+        compressed = site.vault.research.open(sealed, dataset.root + number.to_bytes(4))
+        yield decompress(compressed, list[StoredPatient])

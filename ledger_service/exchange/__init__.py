@@ -1,0 +1,1 @@
+"""Files from other systems, to and from statements."""

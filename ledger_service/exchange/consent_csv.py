@@ -1,0 +1,120 @@
+"""Reads consents from a table with a row for each statement."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+
+import polars as pl
+
+from ledger_core.encoding import pack
+from ledger_core.errors import BadInputError
+from ledger_core.rules.answers import provisions_of
+from ledger_core.rules.forms import Form, form_hash
+from ledger_core.rules.records import Channel, Hold, Statement
+from ledger_service.exchange.dates import DateReader
+from ledger_service.exchange.intake import Intake
+from ledger_service.exchange.tabular import Table, read_table
+from ledger_service.exchange.upload import Upload, folded
+from ledger_service.patients.numbers import patient_number
+
+ID_COLUMNS = ("patient_id", "patient", "patient_number")
+_GRANTS = {"granted": True, "refused": False, "withdrawn": False}
+_ANSWERS = {
+    **dict.fromkeys(["yes", "y", "true", "1", "1.0", "ja", "x"], True),
+    **dict.fromkeys(["no", "n", "false", "0", "0.0", "nein"], False),
+}
+# Ignoring a column like these would make a consent wider than the patient's.
+_MAY_LIMIT = re.compile(
+    "withdr|revo[kc]|refus|widerr|until|expir|valid|gültig|ablauf|^end|end(s|son|date)?$|^bis"
+    "|purpose|restrict|limit|disease|commercial|region|optout|earlier|guardian"
+)
+
+
+def read_consent_table(
+    upload: Upload, form: Form, dates: DateReader, encoding: str, intake: Intake
+) -> None:
+    table = read_table(upload, encoding, ID_COLUMNS)
+    optional = [question.name for question in form.questions[1:]]
+    names = [ID_COLUMNS, ["status"], ["signed_on"], ["valid_until"], *([name] for name in optional)]
+    columns = list(map(table.column, names))
+    for spellings, column in zip(names[:3], columns, strict=False):
+        if column is None:
+            raise BadInputError(f"{table.source} has no column {spellings[0]}")
+    _note_unread_columns(table, columns, intake)
+
+    @cache
+    def statement_of(status: str, signed_on: str, valid_until: str, *others: str) -> bytes | str:
+        """The record, or why there is none. A large file has few distinct ones."""
+        try:
+            with _blaming("status"):
+                if (grants := _GRANTS.get(folded(status))) is None:
+                    raise BadInputError("it must be granted, refused or withdrawn")
+            with _blaming("signed_on"):
+                day, instant = dates.signing(signed_on)
+            answers, end = {form.questions[0].name: grants}, None
+            if grants:
+                with _blaming("valid_until"):
+                    end = dates.end(valid_until)
+                answers |= _read_answers(optional, others)
+            provisions = provisions_of(form, answers, day, end)
+        except BadInputError as error:
+            return error.message
+        return pack(Statement(form_hash(form), day, instant, Channel.IMPORT, provisions))
+
+    blank = pl.repeat("", len(table.cells), eager=True)
+    cells = (table.cells[column] if column else blank for column in columns)
+    for row, written_number, *said in zip(table.row_numbers, *map(list, cells), strict=True):
+        try:
+            number = patient_number(written_number)
+        except BadInputError as error:
+            intake.problems.append(table.at(row, error))
+            continue
+        record = (
+            table.misshapen(table.long_rows[row]) if row in table.long_rows else statement_of(*said)
+        )
+        if isinstance(record, bytes):
+            intake.add(number, record)
+        elif hold := _hold_for(said[0], said[1], dates):
+            intake.unreadable_deny(number, hold, table.at(row, record))
+        else:
+            intake.problems.append(table.at(row, record))
+
+
+@contextmanager
+def _blaming(column: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInputError as error:
+        raise BadInputError(f"{column}: {error}") from None
+
+
+def _read_answers(names: list[str], cells: tuple[str, ...]) -> dict[str, bool]:
+    given = {name: cell.lower() for name, cell in zip(names, cells, strict=True) if cell}
+    for name, cell in given.items():
+        if cell not in _ANSWERS:
+            raise BadInputError(f"{name}: it must be yes, no or empty")
+    return {name: _ANSWERS[cell] for name, cell in given.items()}
+
+
+def _hold_for(status: str, signed_on: str, dates: DateReader) -> Hold | None:
+    """A bad row is held unless it is plainly a grant, or says nothing at all."""
+    grants = _GRANTS.get(folded(status))
+    if grants or not (status or signed_on):
+        return None
+    day = None
+    with suppress(BadInputError):
+        day = dates.signing(signed_on).day
+    return Hold(day, is_deny=grants is False)
+
+
+def _note_unread_columns(table: Table, read: list[str | None], intake: Intake) -> None:
+    for column in table.cells.columns:
+        if column in read or (table.cells[column] == "").all():
+            continue
+        if _MAY_LIMIT.search(folded(column)):
+            intake.problems.append(
+                f"{table.source}: the column {column} may limit a consent, and is not understood; "
+                "use valid_until or a row with the status withdrawn, or remove it"
+            )
+        intake.unread_columns.append(column)

@@ -1,0 +1,43 @@
+"""The readers are imported where they are used, because polars is slow to load."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, UploadFile
+
+from ledger_service.exchange.dates import DateOrder
+from ledger_service.exchange.reports import ConsentImport, PatientImport
+from ledger_service.web import CurrentSite, Reporter, received
+
+router = APIRouter(tags=["imports"])
+
+
+@router.post("/consents/imports")
+def import_consents(
+    site: CurrentSite,
+    progress: Reporter,
+    files: list[UploadFile],
+    form: Annotated[str, Form()],
+    date_order: Annotated[DateOrder | None, Form()] = None,
+    encoding: Annotated[str, Form()] = "utf-8",
+) -> ConsentImport:
+    """Import consent files. One bad row refuses them all, and a second import changes nothing."""
+    from ledger_service.exchange.importing import import_consents
+
+    uploads = list(map(received, files))
+    return import_consents(site, uploads, site.forms.newest(form), date_order, encoding, progress)
+
+
+@router.post("/patients/imports")
+def import_patients(
+    site: CurrentSite,
+    progress: Reporter,
+    file: UploadFile,
+    form: Annotated[str, Form()],
+    id_column: Annotated[str | None, Form()] = None,
+    encoding: Annotated[str, Form()] = "utf-8",
+) -> PatientImport:
+    """Give each patient of a table a pseudonym under a form. Only the id column is read."""
+    from ledger_service.exchange.patient_csv import import_patients
+
+    newest = site.forms.newest(form)
+    return import_patients(site, received(file), newest, id_column, encoding, progress)

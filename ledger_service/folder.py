@@ -1,0 +1,55 @@
+"""What lies where in a site's folder."""
+
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock
+
+from ledger_core.encoding import Document, from_json
+from ledger_core.errors import BadInputError
+from ledger_core.files import read_limited
+
+
+class Settings(Document, frozen=True):
+    """Copies of what the chain fixed when the site joined, so that it works without the chain."""
+
+    format: Literal["consent-ledger/site/1"]
+    name: str
+    number: int
+    timezone: str
+    publication_deadline: int
+
+
+class SiteFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.settings = path / "site.json"
+        self.trust = path / "consortium.json"
+        self.database = path / "site.sqlite"
+        self.chain = path / "chain.sqlite"
+        self.ca_certificate = path / "ca.pem"
+        self.server_url = path / "locks" / "server.url"
+        self.keys = path / "keys"
+        self.master_key = self.keys / "master.key"
+        self.chain_key = self.keys / "chain.key"
+        self.ca_key = self.keys / "ca.key"
+        self.administrator = self.keys / "administrator.pem"
+
+    def lock(self, name: str) -> FileLock:
+        """Excludes other threads and processes, and is freed when its holder dies."""
+        return FileLock(self.path / "locks" / f"{name}.lock")
+
+    def read_settings(self) -> Settings:
+        if not self.settings.is_file():
+            raise BadInputError(f"{self.path} is not a site; make one with `consent-ledger init`")
+        return from_json(read_limited(self.settings), Settings, f"{self.settings} is damaged")
+
+
+def read_key(path: Path) -> bytes:
+    try:
+        key = bytes.fromhex(read_limited(path).decode().strip().removeprefix("0x"))
+    except ValueError:
+        key = b""
+    if len(key) != 32:
+        raise BadInputError(f"{path} does not hold a key of 64 hex digits")
+    return key

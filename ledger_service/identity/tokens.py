@@ -1,0 +1,36 @@
+"""Short-lived bearer tokens. The algorithm, issuer and audience are ours, never the token's."""
+
+import time
+
+import jwt
+
+from ledger_service.site import Site
+
+LIFETIME = 15 * 60
+_ALGORITHM = "HS256"  # the site is the only issuer and the only verifier
+_AUDIENCE = "consent-ledger-api"
+
+
+def _issuer(site: Site) -> str:
+    return f"consent-ledger:{site.scope.consortium.hex()}:{site.number}"
+
+
+def issue_token(site: Site, subject: str) -> str:
+    now = int(time.time())
+    claims = {"iss": _issuer(site), "aud": _AUDIENCE, "sub": subject, "exp": now + LIFETIME}
+    return jwt.encode(claims, site.vault.token_key, _ALGORITHM)
+
+
+def token_subject(site: Site, token: str) -> str | None:
+    try:
+        claims = jwt.decode(
+            token,
+            site.vault.token_key,
+            algorithms=[_ALGORITHM],
+            issuer=[_issuer(site)],
+            audience=_AUDIENCE,
+            options={"require": ["exp", "sub"], "strict_aud": True},
+        )
+    except jwt.InvalidTokenError:
+        return None
+    return str(claims["sub"])

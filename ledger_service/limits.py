@@ -1,0 +1,52 @@
+"""Bounds each request's size, and keeps an unexpected fault's traceback from the caller."""
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.formparsers import MultiPartParser
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ledger_service.problems import answer_error
+
+MAX_UPLOAD_BYTES = 2**30
+MAX_JSON_BYTES = 2**20
+
+# Uploads stay in memory. Starlette would spool them to an unencrypted temporary file.
+MultiPartParser.spool_max_size = MAX_UPLOAD_BYTES
+
+
+class Limits:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        headers = Headers(scope=scope)
+        is_upload = headers.get("content-type", "").startswith("multipart/")
+        limit = MAX_UPLOAD_BYTES if is_upload else MAX_JSON_BYTES
+        received, answering = 0, False
+
+        def refuse_past(size: int) -> None:
+            if size > limit:
+                raise HTTPException(413, f"the request is larger than {limit // 2**20} MB")
+
+        async def counting_receive() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            refuse_past(received)
+            return message
+
+        async def watching_send(message: Message) -> None:
+            nonlocal answering
+            answering = True
+            await send(message)
+
+        try:
+            refuse_past(int(headers.get("content-length", 0)))
+            await self._app(scope, counting_receive, watching_send)
+        except Exception as error:  # noqa: BLE001
+            response = await answer_error(None, error)
+            if not answering:
+                await response(scope, receive, send)
+        return None

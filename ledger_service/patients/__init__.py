@@ -1,0 +1,1 @@
+"""Patients, their numbers and their pseudonyms."""

@@ -1,0 +1,71 @@
+"""Every error as an RFC 9457 problem. None repeats a request's values into a log."""
+
+import logging
+from collections.abc import Sequence
+from http import HTTPStatus
+
+import sqlalchemy as sa
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+
+from ledger_core.errors import (
+    BadInputError,
+    LedgerError,
+    NotFoundError,
+    RefusedError,
+    UnavailableError,
+    place_of,
+)
+
+log = logging.getLogger("consent_ledger")
+
+STATUSES: dict[type[LedgerError], int] = {
+    NotFoundError: 404,
+    BadInputError: 422,
+    RefusedError: 409,
+    UnavailableError: 503,
+}
+EXPECTED = (LedgerError, HTTPException, RequestValidationError, sa.exc.OperationalError, OSError)
+
+
+def problem(status: int, detail: str, errors: Sequence[str] = ()) -> JSONResponse:
+    body = {"title": HTTPStatus(status).phrase, "status": status, "detail": detail}
+    return JSONResponse(
+        {**body, "errors": list(errors)} if errors else body,
+        status,
+        headers={"Retry-After": "5"} if status == 503 else None,
+        media_type="application/problem+json",
+    )
+
+
+async def answer_error(_request: Request | None, error: Exception) -> JSONResponse:
+    match error:
+        case LedgerError():
+            status = next(code for kind, code in STATUSES.items() if isinstance(error, kind))
+            return problem(status, error.message, error.details)
+        case HTTPException():
+            response = problem(error.status_code, error.detail)
+            response.headers.update(error.headers or {})
+            return response
+        case RequestValidationError():
+            causes = [
+                f"{'.'.join(map(ascii_text, each['loc'][1:])) or 'request'}: {each['msg']}"
+                for each in error.errors()
+            ]
+            return problem(422, "the request is not valid", causes)
+        case sa.exc.OperationalError():
+            return problem(503, f"the site's database is not available: {error.orig}")
+        case OSError():
+            return problem(503, f"the site's files are not available: {error.strerror}")
+    log_fault(error)
+    return problem(500, "an internal fault stopped the request; the server's log says where")
+
+
+def ascii_text(value: object) -> str:
+    return str(value).encode("ascii", "backslashreplace").decode()
+
+
+def log_fault(error: BaseException) -> None:
+    log.error("internal fault: %s", place_of(error))

@@ -1,0 +1,1 @@
+"""Carries stored versions to the chain, in order and once each."""

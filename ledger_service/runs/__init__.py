@@ -1,0 +1,1 @@
+"""Attempts at a study: selecting the cohort, finishing, and keeping the evidence."""

@@ -1,0 +1,102 @@
+"""A run's evidence, kept under a key of its own in the very parts that a bundle carries."""
+
+import secrets
+from collections.abc import Iterator
+from typing import Any
+
+import sqlalchemy as sa
+
+from ledger_core.errors import NotFoundError
+from ledger_core.evidence.bundle import compress, decompress
+from ledger_core.evidence.run import RunHeader, Shard
+from ledger_service.consents.tables import versions
+from ledger_service.database import next_number
+from ledger_service.runs.tables import RunState, run_shards, runs
+from ledger_service.site import Site
+from ledger_service.vault import KEY_SIZE, Cipher
+
+_KEY_CONTEXT = b"run"
+_HEADER_CONTEXT = b"header"
+
+
+class Archive:
+    def __init__(self, site: Site, run_id: int) -> None:
+        self._site, self._id = site, run_id
+        key = site.vault.research.open(self._read(runs.c.sealed_key), _KEY_CONTEXT)
+        self._cipher = Cipher(key)
+
+    @classmethod
+    def create(cls, site: Site, study_id: int, attempt: int, start_size: int) -> "Archive":
+        key = site.vault.research.seal(secrets.token_bytes(KEY_SIZE), _KEY_CONTEXT)
+        row = {
+            "study_id": study_id,
+            "attempt": attempt,
+            "start_size": start_size,
+            "sealed_key": key,
+            "state": RunState.OPEN,
+            "is_finished": False,
+        }
+        with site.database.writing() as connection:
+            insert = runs.insert().values(row).returning(runs.c.id)
+            run_id = connection.execute(insert).scalar_one()
+        return cls(site, run_id)
+
+    @classmethod
+    def of_release(cls, site: Site, study_id: int) -> "Archive":
+        released = (runs.c.study_id == study_id) & (runs.c.state == RunState.RELEASED)
+        with site.database.reading() as connection:
+            run_id = connection.scalar(sa.select(runs.c.id).where(released))
+        if run_id is None:
+            raise NotFoundError("this study has released no result; run it first")
+        return cls(site, run_id)
+
+    def add_shard(self, number: int, first_consent_id: int, shard: Shard) -> None:
+        sealed = self._cipher.seal(compress(shard), number.to_bytes(4))
+        with self._site.database.writing() as connection:
+            row = (self._id, number, first_consent_id, sealed)
+            connection.execute(run_shards.insert().values(row))
+
+    def begin_finishing(self) -> int:
+        """Draws the line: what is stored so far binds this run, and later receipts say so."""
+        with self._site.database.writing() as connection:
+            connection.execute(runs.update().where(runs.c.id == self._id).values(is_finished=True))
+            return next_number(connection, versions.c.position)
+
+    def add_header(self, header: RunHeader) -> None:
+        sealed = self._cipher.seal(compress(header), _HEADER_CONTEXT)
+        with self._site.database.writing() as connection:
+            connection.execute(
+                runs.update().where(runs.c.id == self._id).values(sealed_header=sealed)
+            )
+
+    def start_size(self) -> int:
+        return int(self._read(runs.c.start_size))
+
+    def header(self) -> RunHeader:
+        return decompress(self._header_part(), RunHeader)
+
+    def shard(self, number: int) -> Shard:
+        return decompress(self._shard_part(number), Shard)
+
+    def first_consent_ids(self) -> list[int]:
+        """Where each shard begins. A dataset's patients stand in the order of these ids."""
+        own = sa.select(run_shards.c.first_consent_id).where(run_shards.c.run_id == self._id)
+        with self._site.database.reading() as connection:
+            return list(connection.scalars(own.order_by(run_shards.c.number)))
+
+    def parts(self) -> Iterator[bytes]:
+        yield self._header_part()
+        yield from map(self._shard_part, range(len(self.first_consent_ids())))
+
+    def _header_part(self) -> bytes:
+        return self._cipher.open(self._read(runs.c.sealed_header), _HEADER_CONTEXT)
+
+    def _shard_part(self, number: int) -> bytes:
+        own = (run_shards.c.run_id == self._id) & (run_shards.c.number == number)
+        with self._site.database.reading() as connection:
+            sealed = connection.execute(sa.select(run_shards.c.sealed).where(own)).scalar_one()
+        return self._cipher.open(sealed, number.to_bytes(4))
+
+    def _read(self, column: sa.Column[Any]) -> Any:
+        with self._site.database.reading() as connection:
+            return connection.scalar(sa.select(column).where(runs.c.id == self._id))

@@ -1,0 +1,185 @@
+"""One attempt at a study, from its start on the chain to its release."""
+
+import secrets
+import time
+from collections import Counter
+from contextlib import suppress
+
+from ledger_core.chain.state import Run
+from ledger_core.commitments import leaves, merkle
+from ledger_core.commitments.entries import Opening
+from ledger_core.errors import BadInputError, LedgerError, RefusedError, UnavailableError
+from ledger_core.evidence.results import Result, result_blind, result_hash
+from ledger_core.evidence.run import RunHeader
+from ledger_core.evidence.transcript import TranscriptEntry, transcript_root
+from ledger_core.progress import Progress, unreported
+from ledger_core.rules.days import day_at, start_of
+from ledger_core.rules.decisions import Reason, exclusions
+from ledger_core.workflows import cohort
+from ledger_core.workflows.runner import Cohort, run_workflow
+from ledger_core.workflows.study import seed_hash
+from ledger_service.consents.histories import load_versions
+from ledger_service.datasets.store import Dataset, StoredPatient, dataset_numbered, read_shards
+from ledger_service.publishing.publisher import sending
+from ledger_service.runs.archive import Archive
+from ledger_service.runs.review import review
+from ledger_service.runs.selection import Selection, select
+from ledger_service.runs.settling import settle_runs
+from ledger_service.site import Site
+from ledger_service.studies.registry import RegisteredStudy
+from ledger_service.studies.reports import RunReport
+
+MAX_ATTEMPTS = 3
+_SECONDS_TO_MINE = 60
+
+
+class ConsentChangedError(RefusedError):
+    def __init__(self) -> None:
+        super().__init__("a consent that the study used ended while it ran; run it again")
+
+
+def run_study(site: Site, registered: RegisteredStudy, progress: Progress) -> RunReport:
+    """If a patient withdraws meanwhile, the attempt is void and the next leaves them out."""
+    for _ in range(MAX_ATTEMPTS - 1):
+        with suppress(ConsentChangedError):
+            return Attempt(site, registered, progress).run()
+    return Attempt(site, registered, progress).run()
+
+
+class Attempt:
+    start: Run
+    archive: Archive
+    dataset: Dataset
+    judge: cohort.Judge
+
+    def __init__(
+        self, site: Site, registered: RegisteredStudy, progress: Progress = unreported
+    ) -> None:
+        self.site, self.registered, self.progress = site, registered, progress
+        self.study = registered.study
+        self.seed = secrets.token_bytes(32)
+        self.reasons: Counter[Reason] = Counter()
+
+    def run(self) -> RunReport:
+        with self.site.folder.lock("runs"):
+            settle_runs(self.site)
+            try:
+                self.begin()
+                rows, input_root = self.select_cohort()
+                result, transcript = self.compute(rows)
+                self.finish(input_root, result, transcript)
+            except BaseException:
+                with suppress(LedgerError):  # the next run settles it
+                    settle_runs(self.site)
+                raise
+            settle_runs(self.site)
+        return RunReport(
+            study=self.study.id,
+            attempt=self.start.attempt,
+            patients_in_dataset=self.dataset.schema.patients,
+            patients_used=result.patients_used,
+            rows_used=result.rows_used,
+            excluded=exclusions(self.reasons),
+        )
+
+    def begin(self) -> None:
+        site, study_hash = self.site, self.registered.hash
+        state = site.chain.study(study_hash)
+        if state is None or not site.chain.part(study_hash, site.number).dataset:
+            raise BadInputError(f"this site has not accepted the study {self.study.id}")
+        if state.released_at:
+            raise BadInputError(f"the study {self.study.id} has released its one result")
+        with sending(site) as sender:
+            head = sender.publish(progress=self.progress)
+            self.archive = Archive.create(site, self.registered.id, state.attempt, head.size)
+            site.chain.studies.send(
+                site.key, "start", study_hash, state.attempt, seed_hash(self.seed)
+            )
+            started = site.chain.last_run(study_hash, site.number)
+        if started is None or started.attempt != state.attempt:
+            raise UnavailableError("the chain's node has not kept what it accepted; try again")
+        self.start = started
+        self.dataset = dataset_numbered(site, started.dataset)
+        self.forms = site.forms.versions_of(self.dataset.schema.form)
+        self.judge = cohort.Judge(self.forms, self.study.use, day_at(started.started_at, site.zone))
+
+    def select_cohort(self) -> tuple[Cohort, bytes]:
+        """Archives the evidence shard by shard. Returns the cohort and the input root."""
+        schema, parts, roots = self.dataset.schema, [], []
+        for number, patients in enumerate(read_shards(self.site, self.dataset)):
+            self.progress("Selecting the cohort", number * leaves.SHARD_SIZE, schema.patients)
+            selection = self.select(patients)
+            shard = selection.shard
+            self.archive.add_shard(number, patients[0].consent_id, shard)
+            self.reasons.update([patient.reason for patient in shard])
+            roots.append(cohort.input_root(self.seed, number, shard))
+            rows = cohort.ShardRows(schema, shard)
+            names = leaves.pseudonyms(self.seed, number, len(shard))
+            parts.append(
+                cohort.shard_cohort(
+                    self.study, schema, selection.rows, rows.owners, rows.used, names
+                )
+            )
+        if not self.reasons[Reason.PERMITTED]:
+            why = [f"{count}: {reason.explanation}" for reason, count in self.reasons.items()]
+            raise RefusedError("the cohort is empty, so the study was not run", why)
+        return cohort.joined(parts), merkle.root(roots)
+
+    def select(self, patients: list[StoredPatient]) -> Selection:
+        histories = self.histories(patients)
+        return select(self.study, self.dataset.schema, self.judge, patients, histories)
+
+    def histories(self, patients: list[StoredPatient]) -> list[list[Opening]]:
+        ids = [patient.consent_id for patient in patients]
+        with self.site.database.reading() as connection:
+            return load_versions(connection, self.site.vault, ids, self.start.start_size)
+
+    def compute(self, rows: Cohort) -> tuple[Result, tuple[TranscriptEntry, ...]]:
+        return run_workflow(self.study, {self.site.number: rows}, self.progress)
+
+    def confirm(self, size: int, until: int) -> dict[int, list[Opening]]:
+        """Refuses unless every row used stays permitted. Returns the versions since the start."""
+        zone = self.site.zone
+        first_day = day_at(self.start.started_at, zone)
+        days = range(first_day, max(first_day, day_at(until, zone)) + 1)
+        positions = range(self.start.start_size, size)
+        schema = self.dataset.schema
+        found = review(
+            self.site, self.archive, self.study, schema, positions, days, whole=len(days) > 1
+        )
+        if found.no_longer_permitted:
+            raise ConsentChangedError
+        return found.later_versions
+
+    def finish(
+        self, input_root: bytes, result: Result, transcript: tuple[TranscriptEntry, ...]
+    ) -> None:
+        site, attempt = self.site, (self.registered.hash, self.start.attempt)
+        with sending(site) as sender:
+            head = sender.publish(self.archive.begin_finishing(), self.progress)
+            until = self.last_second()
+            header = RunHeader(
+                consortium=site.scope.consortium,
+                site=site.number,
+                study=self.study,
+                study_blind=self.registered.blind,
+                attempt=self.start.attempt,
+                seed=self.seed,
+                dataset=self.start.dataset,
+                schema=self.dataset.schema,
+                schema_blind=self.dataset.schema_blind,
+                forms=self.forms,
+                later_versions=self.confirm(head.size, until),
+                transcript=transcript,
+                result=result,
+            )
+            self.archive.add_header(header)
+            roots = input_root, transcript_root(self.seed, transcript)
+            site.chain.studies.send(site.key, "finish", *attempt, head.running_hash, until, *roots)
+            digest = result_hash(result_blind(self.seed), result)
+            site.chain.studies.send(site.key, "release", *attempt, digest)
+
+    def last_second(self) -> int:
+        """The end of the day on which the finish will be mined, and so the last day to check."""
+        soon = max(time.time(), self.start.started_at) + _SECONDS_TO_MINE
+        return start_of(day_at(soon, self.site.zone) + 1, self.site.zone) - 1

@@ -1,0 +1,98 @@
+"""What can be asked about a study before and after its run."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+
+import sqlalchemy as sa
+from filelock import Timeout
+
+from ledger_core.commitments import leaves
+from ledger_core.errors import NotFoundError
+from ledger_core.evidence.bundle import recipient_key, write_bundle
+from ledger_core.evidence.results import DeliveredResult, result_blind
+from ledger_core.progress import Progress
+from ledger_core.rules.decisions import Reason, exclusions
+from ledger_core.workflows.cohort import Judge
+from ledger_core.workflows.study import Study
+from ledger_service.consents.histories import load_versions
+from ledger_service.datasets.store import Dataset, read_shards
+from ledger_service.publishing.publisher import backlog
+from ledger_service.runs.archive import Archive
+from ledger_service.runs.review import review
+from ledger_service.runs.selection import select
+from ledger_service.runs.settling import settle_runs
+from ledger_service.runs.tables import RunState, runs
+from ledger_service.site import Site
+from ledger_service.studies.registry import RegisteredStudy
+from ledger_service.studies.reports import CohortReport, StudyStatus
+
+
+def preview(site: Site, study: Study, dataset: Dataset, progress: Progress) -> CohortReport:
+    """The cohort as it would be now. Nothing is kept: a run selects its own."""
+    schema, (_, stored) = dataset.schema, backlog(site)
+    judge = Judge(site.forms.versions_of(schema.form), study.use, site.today())
+    reasons: Counter[Reason] = Counter()
+    rows = 0
+    for patients in read_shards(site, dataset):
+        progress("Counting", reasons.total(), schema.patients)
+        with site.database.reading() as connection:
+            ids = [patient.consent_id for patient in patients]
+            histories = load_versions(connection, site.vault, ids, stored)
+        shard = select(study, schema, judge, patients, histories).shard
+        reasons.update(patient.reason for patient in shard)
+        rows += sum(patient.used.count(1) for patient in shard)
+    return CohortReport(
+        study=study.id,
+        patients_in_dataset=schema.patients,
+        patients_used=reasons[Reason.PERMITTED],
+        rows_used=rows,
+        excluded=exclusions(reasons),
+    )
+
+
+def status(site: Site, registered: RegisteredStudy) -> StudyStatus:
+    query = sa.select(runs.c.state).where(runs.c.study_id == registered.id).order_by(runs.c.id)
+    with site.database.reading() as connection:
+        states = list(connection.scalars(query))
+    return StudyStatus(
+        id=registered.study.id,
+        title=registered.study.title,
+        dataset=registered.dataset_name,
+        attempts=states,
+        is_released=RunState.RELEASED in states,
+    )
+
+
+def _release(site: Site, registered: RegisteredStudy) -> Archive:
+    """A crash just after the release leaves the run open in the database, so ask the chain."""
+    with suppress(NotFoundError):
+        return Archive.of_release(site, registered.id)
+    with suppress(Timeout), site.folder.lock("runs").acquire(blocking=False):
+        settle_runs(site)
+    return Archive.of_release(site, registered.id)
+
+
+def delivered_result(site: Site, registered: RegisteredStudy) -> DeliveredResult:
+    header = _release(site, registered).header()
+    blind = result_blind(header.seed)
+    return DeliveredResult("consent-ledger/result/1", registered.hash, blind, header.result)
+
+
+def removals(site: Site, registered: RegisteredStudy) -> list[str]:
+    """The study pseudonyms of patients whose consent no longer covers the rows that were used."""
+    archive = _release(site, registered)
+    header = archive.header()
+    positions = range(archive.start_size(), backlog(site)[1])
+    found = review(
+        site, archive, header.study, header.schema, positions, [site.today()], whole=True
+    )
+    names = cache(lambda shard: leaves.pseudonyms(header.seed, shard, leaves.SHARD_SIZE))
+    places = (divmod(place, leaves.SHARD_SIZE) for place in found.no_longer_permitted)
+    return sorted(names(shard)[place].hex() for shard, place in places)
+
+
+def evidence(site: Site, registered: RegisteredStudy, certificate: bytes) -> Iterator[bytes]:
+    recipient, archive = recipient_key(certificate), _release(site, registered)
+    return write_bundle(recipient, 1 + len(archive.first_consent_ids()), archive.parts())

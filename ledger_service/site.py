@@ -1,0 +1,64 @@
+"""An open site: its settings, database, keys and way to the chain."""
+
+import time
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
+
+from ledger_core.chain.node import connect, is_url
+from ledger_core.chain.trust import load_trust
+from ledger_core.commitments.entries import SiteScope
+from ledger_core.errors import BadInputError, UnavailableError
+from ledger_core.rules.days import day_at
+from ledger_service.consents.forms import Forms
+from ledger_service.database import Database
+from ledger_service.folder import SiteFolder, read_key
+from ledger_service.vault import Vault
+
+if TYPE_CHECKING:
+    from ledger_core.chain.consortium import Consortium
+    from ledger_core.chain.keys import ChainKey
+
+
+class Site:
+    """Any number of threads and processes may have one site open."""
+
+    def __init__(self, path: Path) -> None:
+        self.folder = SiteFolder(path)
+        self.settings = self.folder.read_settings()
+        self.number = self.settings.number
+        self.zone = ZoneInfo(self.settings.timezone)
+        self.trust = load_trust(self.folder.trust)
+        self.scope = SiteScope(self.trust.consortium, self.number)
+        if not self.folder.database.is_file():
+            raise BadInputError(f"{self.folder.database} is missing")
+        self.database = Database(self.folder.database)
+        with self.database.reading() as connection:
+            self.vault = Vault(connection, read_key(self.folder.master_key))
+            self.forms = Forms(connection)
+
+    def today(self) -> int:
+        return day_at(time.time(), self.zone)
+
+    # The chain's libraries are slow to import, and answering a check needs none of them.
+
+    @cached_property
+    def key(self) -> "ChainKey":
+        from ledger_core.chain.keys import ChainKey
+
+        return ChainKey(read_key(self.folder.chain_key))
+
+    @cached_property
+    def chain(self) -> "Consortium":
+        from ledger_core.chain.consortium import Consortium, checkpoint
+
+        node = connect(self.trust.chain if is_url(self.trust.chain) else str(self.folder.chain))
+        if checkpoint(node, 0).hash != self.trust.genesis_hash:
+            raise UnavailableError(f"the node runs another chain than {self.folder.trust} names")
+        return Consortium(node, self.trust)
+
+    def close(self) -> None:
+        self.database.close()
+        if "chain" in vars(self):
+            self.chain.node.close()

@@ -1,0 +1,1 @@
+"""Studies: from a researcher's file to a commitment on the chain."""
