@@ -1,12 +1,11 @@
 """Runs the checks that one shard can answer alone, on several processors if there are many."""
 
-import multiprocessing
 import os
-import signal
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, pairwise, starmap
 from zoneinfo import ZoneInfo
 
@@ -26,6 +25,7 @@ from ledger_core.commitments.entries import SiteScope
 from ledger_core.evidence.bundle import decompress
 from ledger_core.evidence.rows import DecodedRows
 from ledger_core.evidence.run import RunHeader, Shard
+from ledger_core.processes import process_pool
 from ledger_core.rules.days import day_at
 from ledger_core.rules.decisions import Reason
 from ledger_core.workflows import cohort
@@ -114,8 +114,7 @@ def examine_shards(
         yield from starmap(Examiner(header, run, zone).examine, tasks)
         return
 
-    spawn = multiprocessing.get_context("spawn")  # polars does not survive a fork
-    with ProcessPoolExecutor(workers, spawn, _start_worker, (header, run, zone)) as pool:
+    with process_pool(workers, partial(_start_worker, header, run, zone)) as pool:
         pending: deque[Future[ShardSummary]] = deque()
         for task in tasks:
             pending.append(pool.submit(_examine_in_worker, *task))
@@ -129,7 +128,6 @@ _worker: Examiner
 
 def _start_worker(header: RunHeader, run: Run, zone: ZoneInfo) -> None:
     global _worker
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     _worker = Examiner(header, run, zone)
 
 

@@ -63,14 +63,14 @@ def serve(
 @contextmanager
 def serving_in_process(site: Site) -> Iterator[str]:
     """The same application, for one command, on a free loopback port. Yields its URL."""
-    with _listen(LOOPBACK, 0) as listener:
-        server = _server(site, [], publish_on_timer=False)
-        # It ends with the process. Every request has been answered by then, or was interrupted.
-        threading.Thread(target=server.run, args=([listener],), daemon=True).start()
-        try:
-            yield _url(LOOPBACK, listener)
-        finally:
-            server.should_exit = True
+    server, listener = _server(site, [], publish_on_timer=False), _listen(LOOPBACK, 0)
+    url = _url(LOOPBACK, listener)
+    # Nobody waits for this thread: by the end, every request is answered or was interrupted.
+    threading.Thread(target=server.run, args=([listener],), daemon=True).start()
+    try:
+        yield url
+    finally:
+        server.should_exit = True
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -1,6 +1,5 @@
 """How both commands speak: plain lines, a progress bar, and errors without a traceback."""
 
-import gc
 import inspect
 import sys
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from typing import Annotated
 import typer
 
 from ledger_core.errors import BadInputError, LedgerError, UnavailableError, place_of
+from ledger_core.processes import collect_cycles_rarely
 from ledger_core.progress import Progress, unreported
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object, for scripts.")]
@@ -27,8 +27,7 @@ def new_command(help_text: str) -> typer.Typer:
 
 
 def run_command(app: typer.Typer) -> None:
-    # Bulk work makes millions of objects and hardly a cycle, so look for cycles rarely.
-    gc.set_threshold(1_000_000)
+    collect_cycles_rarely()
     try:
         app()
     except LedgerError as error:

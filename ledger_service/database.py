@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from ledger_core.errors import BadInputError
 SCHEMA_REVISION = "0001"
 _BUSY_SECONDS = 120
 _IDS_PER_QUERY = 10_000
+_ROWS_PER_INSERT = 500
 
 metadata = sa.MetaData(
     naming_convention={
@@ -82,6 +84,7 @@ class Database:
 
 def _configure(connection: Any, _record: object) -> None:
     for pragma in (
+        "page_size = 8192",
         "journal_mode = WAL",
         "synchronous = FULL",
         "foreign_keys = ON",
@@ -92,15 +95,15 @@ def _configure(connection: Any, _record: object) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
-@cache
-def _insert_statement(table: sa.Table, dialect: sa.Dialect) -> str:
-    return str(table.insert().compile(dialect=dialect))
-
-
 def insert_rows(connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]) -> None:
     """Insert tuples that hold every column, in order. They skip SQLAlchemy's work for each row."""
-    if rows:
-        connection.exec_driver_sql(_insert_statement(table, connection.dialect), rows)
+    columns = ", ".join(table.c.keys())
+    placeholders = f"({', '.join('?' * len(table.c))})"
+    for start in range(0, len(rows), _ROWS_PER_INSERT):
+        part = rows[start : start + _ROWS_PER_INSERT]
+        values = ", ".join([placeholders] * len(part))
+        statement = f"INSERT INTO {table.name} ({columns}) VALUES {values}"
+        connection.exec_driver_sql(statement, tuple(chain.from_iterable(part)))
 
 
 def rows_among(

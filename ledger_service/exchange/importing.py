@@ -15,6 +15,7 @@ from ledger_service.exchange.dates import DateOrder, DateReader
 from ledger_service.exchange.intake import Intake
 from ledger_service.exchange.reports import ConsentImport
 from ledger_service.exchange.upload import Upload
+from ledger_service.publishing.meanwhile import published_meanwhile
 from ledger_service.site import Site
 
 
@@ -41,7 +42,8 @@ def import_consents(
 
     is_deny = cache(_is_deny)
     new_patients = stored = rows = unmatched = 0
-    for book, numbers in in_books(site, list(intake.records), "Storing", progress):
+    books = in_books(site, list(intake.records), "Storing", progress)
+    for book, numbers in published_meanwhile(site, books):
         new_patients += len(numbers) - len(book.known)
         for number in numbers:
             records = intake.records[number]
