@@ -41,7 +41,7 @@ def to_json(document: object) -> bytes:
 
 def from_json(data: bytes, shape: type[T], what: str) -> T:
     try:
-        return msgspec.json.decode(data, type=shape)
+        return msgspec.json.decode(data.decode("utf-8-sig"), type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise BadInputError(f"{what}: {error}") from None
 

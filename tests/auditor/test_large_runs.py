@@ -1,0 +1,35 @@
+from auditor import shards
+from ledger_core.commitments.leaves import SHARD_SIZE
+from ledger_service.runs.attempt import Attempt
+from tests.support.cheating import run_with
+from tests.support.commands import findings_of
+
+PATIENTS = 2 * SHARD_SIZE + 5
+
+
+def test_several_shards_on_several_processors(hospital, monkeypatch):
+    """The site hides a withdrawal in the last shard, and reports a change in the second."""
+    numbers = range(PATIENTS)
+    grants = "".join(f"p{n},granted,2020-01-01\n" for n in numbers)
+    hospital.import_consents("patient_id,status,signed_on\n" + grants)
+    visits = "".join(f"p{n},{2019 + n % 3}-01-01,F,{n}\n" for n in numbers)
+    hospital.add_visits("patient_id,visited_on,sex,systolic\n" + visits)
+
+    class Hiding(Attempt):
+        def compute(self, rows):
+            hospital("consents", "grant", f"p{SHARD_SIZE + 1}", "--form", "research")
+            hospital("consents", "withdraw", f"p{PATIENTS - 1}")
+            return super().compute(rows)
+
+        def confirm(self, size, until):
+            later = super().confirm(size, until)
+            assert sorted(later) == [SHARD_SIZE + 1, PATIENTS - 1]
+            return {SHARD_SIZE + 1: later[SHARD_SIZE + 1]}
+
+    run_with(hospital, Hiding)
+    alone = hospital.verify(expect=1).json
+    assert findings_of(alone) == {"hidden_version"}
+    assert alone["checks"][3]["findings"][0]["places"] == [PATIENTS - 1]
+    assert alone["patients"]["used"] == sum(n % 3 > 0 for n in numbers)
+    monkeypatch.setattr(shards, "_SHARDS_PER_WORKER", 1)
+    assert hospital.verify(expect=1).json == alone

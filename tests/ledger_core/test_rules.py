@@ -1,0 +1,386 @@
+"""The rules and cases of docs/consent-rules.md."""
+
+from datetime import date, datetime
+from itertools import permutations
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from ledger_core.encoding import pack
+from ledger_core.errors import BadInputError
+from ledger_core.rules.answers import deny_everything, provisions_of
+from ledger_core.rules.constraints import Use
+from ledger_core.rules.days import day_of
+from ledger_core.rules.decisions import Basis
+from ledger_core.rules.evaluator import Evaluator
+from ledger_core.rules.forms import MII, RESEARCH, form_hash, mii_code
+from ledger_core.rules.records import (
+    Channel,
+    Constraint,
+    Death,
+    Hold,
+    HoldLifted,
+    Period,
+    Provision,
+    Registration,
+    Signer,
+    Statement,
+    read_record,
+)
+
+LASTING = replace(MII, version=2, outlives_patient=True)
+FORMS = {form_hash(form): form for form in (MII, RESEARCH, LASTING)}
+
+
+def day(text):
+    return text and day_of(date.fromisoformat(text))
+
+
+def permit(numbers, start=None, end=None, *, permits=True, data=(None, None), **more):
+    codes = tuple(mii_code(n) if isinstance(n, int) else n for n in numbers)
+    return Provision(permits, codes, Period(day(start), day(end)), Period(*map(day, data)), **more)
+
+
+def deny(numbers, *period, **more):
+    return permit(numbers, *period, permits=False, **more)
+
+
+def signed(when, *provisions, form=MII, **more):
+    instant = int(datetime.fromisoformat(when + "Z").timestamp()) * 10**6 if "T" in when else None
+    return Statement(form_hash(form), day(when[:10]), instant, Channel.IMPORT, provisions, **more)
+
+
+def grant(when, form=MII, limits=(), until=None, **answers):
+    provisions = provisions_of(
+        form, {"research": True, **answers}, day(when[:10]), day(until), limits
+    )
+    return signed(when, *provisions, form=form)
+
+
+def withdrawal(when, form=MII):
+    return signed(when, *deny_everything(day(when[:10])), form=form)
+
+
+def evaluator(records, at, **use):
+    return Evaluator([Registration("mii", bytes(32)), *records], FORMS, Use(**use), day(at))
+
+
+def reason(records, at="2026-01-01", record=None, **use):
+    return evaluator(records, at, **use).decide(day(record)).reason.label
+
+
+def test_nothing_is_permitted_until_a_statement_permits_it():
+    assert reason([]) == "no_consent"
+    assert reason([signed("2020-01-01", permit([]))]) == "no_consent"
+    assert reason([signed("2020-01-01", permit([6, 7]))]) == "no_consent"
+
+
+@pytest.mark.parametrize("form", [MII, RESEARCH])
+def test_permit_withdraw_permit_in_all_six_orders(form):
+    statements = (
+        grant("2020-01-01", form),
+        withdrawal("2022-01-01", form),
+        grant("2024-01-01", form),
+    )
+    for history in permutations(statements):
+        assert reason(history, "2021-06-01", "2021-01-01") == "permitted"
+        assert reason(history, "2023-06-01") == "denied"
+        assert reason(history, "2025-06-01", "2024-06-01") == "permitted"
+        assert reason(history, "2025-06-01", "2021-06-01") == "outside_period"
+        assert reason(history, "2025-06-01", "2023-06-01") == "denied"
+
+
+@pytest.mark.parametrize("code", [7, 8])
+def test_denying_storage_or_use_cancels_older_permits_to_collect(code):
+    history = [grant("2020-01-01", earlier_data=True), signed("2022-01-01", deny([code]))]
+    assert reason(history) == "denied"
+    history.append(grant("2024-01-01"))
+    assert reason(history, record="2024-01-01") == "permitted"
+    assert reason(history, record="2021-01-01", earlier_data=True) == "outside_period"
+
+
+def test_denying_collection_stops_new_data_only():
+    history = [
+        grant("2020-01-01", earlier_data=True),
+        signed("2023-01-01", deny([6], "2023-01-01")),
+    ]
+    assert reason(history, record="2021-06-01") == "permitted"
+    assert reason(history, record="2024-06-01", earlier_data=True) == "denied"
+    assert reason(history, record="2019-06-01", earlier_data=True) == "permitted"
+
+
+def test_both_ends_of_a_period_count():
+    history = [signed("2020-01-01", permit([6, 8], "2020-09-01", "2025-08-31"))]
+    assert reason(history, "2020-08-31") == reason(history, "2025-09-01") == "not_in_force"
+    assert reason(history, "2020-09-01", "2020-09-01") == "permitted"
+    assert reason(history, "2025-08-31", "2025-08-31") == "permitted"
+
+
+def test_the_periods_of_use_and_collection_are_not_intersected():
+    history = [grant("2020-09-01")]
+    assert evaluator(history, "2040-01-01").coverage().windows == (
+        (day("2020-09-01"), day("2025-08-31")),
+    )
+    assert reason(history, "2050-08-31") == "permitted"
+    assert reason(history, "2050-09-01") == "not_in_force"
+
+
+def test_a_deny_counts_from_its_start_and_a_permit_from_its_signing():
+    assert reason([signed("2027-01-01", permit([8], "2020-01-01"))]) == "no_consent"
+    history = [grant("2020-01-01"), signed("2028-01-01", deny([8], "2024-01-01"))]
+    assert reason(history, "2023-12-31") == "permitted"
+    assert reason(history, "2024-01-01") == reason(history, "2030-01-01") == "denied"
+
+
+def test_a_deny_that_runs_out_revives_nothing():
+    history = [grant("2020-01-01"), signed("2022-01-01", deny([8], "2022-01-01", "2022-12-31"))]
+    assert reason(history) == "denied"
+    assert reason([*history, grant("2023-01-01")]) == "permitted"
+
+
+def test_a_permit_that_runs_out_is_no_deny():
+    assert reason([grant("2020-01-01"), grant("2021-01-01", until="2022-01-01")]) == "permitted"
+
+
+def test_within_one_statement_a_deny_wins_on_its_own_days():
+    history = [signed("2020-01-01", permit([1]), deny([8], "2022-01-01", "2022-12-31"))]
+    assert reason(history, "2022-06-01") == "denied"
+    assert reason(history, "2023-01-01", "2021-01-01") == "permitted"
+
+
+def test_a_module_stands_for_its_children():
+    assert reason([signed("2020-01-01", permit([1]))], record="2021-01-01") == "permitted"
+    assert reason([signed("2020-01-01", permit([8]), deny([1]))]) == "denied"
+    history = [signed("2020-01-01", permit([1, 44]))]
+    assert reason(history, record="1965-01-01", earlier_data=True) == "permitted"
+
+
+@pytest.mark.parametrize(
+    ("granted", "withdrawn", "expected"),
+    [
+        ("2024-05-01T11:10", "2024-05-01", "denied"),
+        ("2024-05-01", "2024-05-01T09:00", "denied"),
+        ("2024-05-01T11:10", "2024-05-01T11:10", "denied"),
+        ("2024-05-01T11:10", "2024-05-01T11:11", "denied"),
+        ("2024-05-01T11:10", "2024-05-01T11:09", "permitted"),
+    ],
+)
+def test_one_days_statements_are_ordered_only_if_all_have_a_time(granted, withdrawn, expected):
+    for history in permutations([grant(granted), withdrawal(withdrawn)]):
+        assert reason(history) == expected
+
+
+def test_storage_counts_only_when_denied():
+    assert reason([signed("2020-01-01", permit([8]))]) == "permitted"
+    assert reason([signed("2019-01-01", deny([7])), signed("2020-01-01", permit([8]))]) == "denied"
+
+
+@pytest.mark.parametrize(
+    ("provisions", "asks", "expected"),
+    [
+        ([], True, "outside_period"),
+        ([permit([45])], False, "outside_period"),
+        ([permit([45])], True, "permitted"),
+        ([permit([46])], True, "permitted"),
+        ([permit([45], None, "2025-01-01")], True, "outside_period"),
+        ([permit([45]), deny([46])], True, "outside_period"),
+        ([permit([46]), deny([45])], True, "outside_period"),
+        ([permit([45]), deny([6], "2024-02-01", "2024-03-05")], True, "denied"),
+    ],
+)
+def test_earlier_data(provisions, asks, expected):
+    history = [signed("2024-03-10", permit([6, 8], "2024-03-10"), *provisions)]
+    assert reason(history, record="2024-03-01", earlier_data=asks) == expected
+
+
+def test_earlier_data_opens_collection_backwards_only():
+    history = [grant("2020-01-01", earlier_data=True)]
+    assert reason(history, record="2025-01-01", earlier_data=True) == "outside_period"
+    history = [signed("2020-01-01", permit([8, 45]))]
+    assert reason(history, record="2019-01-01", earlier_data=True) == "outside_period"
+
+
+def test_a_data_period_limits_the_records():
+    only = [signed("2020-01-01", permit([6]), permit([8], data=("2021-01-01", "2021-12-31")))]
+    assert evaluator(only, "2026-01-01").coverage().windows == (
+        (day("2021-01-01"), day("2021-12-31")),
+    )
+    for code in (6, 8):
+        barred = deny([code], "2025-01-01", data=("2021-01-01", "2021-12-31"))
+        history = [grant("2020-01-01"), signed("2025-01-01", barred)]
+        assert reason(history, record="2021-06-01") == "denied"
+        assert reason(history, record="2022-06-01") == "permitted"
+
+
+def test_a_cancelled_resource_loses_its_permits_and_keeps_its_denies():
+    cancel = signed("2019-01-01", cancels=("Consent/1",))
+    assert reason([signed("2020-01-01", permit([8], source="Consent/1")), cancel]) == "no_consent"
+    denied = signed("2021-01-01", deny([8], source="Consent/1"))
+    assert reason([grant("2020-01-01"), denied, cancel]) == "denied"
+
+
+def test_an_unknown_constraint_makes_a_permit_unusable_and_leaves_a_deny_whole():
+    unknown = (Constraint("actor", ("Organization/1",)),)
+    assert reason([signed("2020-01-01", permit([8], constraints=unknown))]) == "limit_not_met"
+    history = [grant("2020-01-01"), signed("2021-01-01", deny([8], constraints=unknown))]
+    assert reason(history) == "denied"
+
+
+def test_a_narrower_grant_takes_the_place_of_a_wider():
+    narrow = grant("2021-01-01", limits=(Constraint("disease", ("C34",)),))
+    assert reason([grant("2020-01-01"), narrow]) == "limit_not_met"
+    assert reason([grant("2021-01-01"), narrow]) == "limit_not_met"  # a tie is in doubt
+    assert reason([narrow, grant("2022-01-01")]) == "permitted"
+
+
+@pytest.mark.parametrize(
+    ("use", "general", "health", "lung_cancer"),
+    [
+        ({"purpose": "disease", "diseases": ("C34",)}, True, True, True),
+        ({"purpose": "disease", "diseases": ("C34.1",)}, True, True, True),
+        ({"purpose": "disease", "diseases": ("C50",)}, True, True, False),
+        ({"purpose": "disease", "diseases": ("C34", "C50")}, True, True, False),
+        ({"purpose": "disease", "diseases": ("C00-C97",)}, True, True, False),
+        ({"purpose": "disease", "diseases": ("lung",)}, True, True, False),
+        ({"purpose": "disease"}, True, True, False),
+        ({"purpose": "health"}, True, True, False),
+        ({"purpose": "ancestry"}, True, False, False),
+    ],
+)
+def test_purposes(use, general, health, lung_cancer):
+    disease = (Constraint("disease", ("C34",)),)
+    consents = grant("2020-01-01", RESEARCH), grant("2020-01-01"), grant("2020-01-01", MII, disease)
+    answers = [reason([consent], **use) == "permitted" for consent in consents]
+    assert answers == [general, health, lung_cancer]
+
+
+@pytest.mark.parametrize(
+    ("limit", "use", "is_met"),
+    [
+        (("disease", ("C34.1",)), {"purpose": "disease", "diseases": ("C34",)}, False),
+        (("disease", ("C00-C97",)), {"purpose": "disease", "diseases": ("C97.0",)}, True),
+        (("disease", ("C00-C97",)), {"purpose": "disease", "diseases": ("D00",)}, False),
+        (("purpose", ("GRU",)), {"purpose": "ancestry"}, False),  # wider than the form
+        (("non-commercial", ()), {"commercial": False}, True),
+        (("non-commercial", ()), {"commercial": True}, False),
+        (("non-commercial", ()), {}, False),
+        (("region", ("EU",)), {"regions": ("DE", "FR")}, True),
+        (("region", ("EU",)), {"regions": ("DE", "US")}, False),
+        (("region", ("EU",)), {"regions": ("EEA",)}, False),
+        (("region", ("EU",)), {}, False),
+        (("safeguard", ("k-anonymity",)), {}, False),
+        (("safeguard", ("k-anonymity",)), {"safeguards": ("k-anonymity",)}, True),
+    ],
+)
+def test_limits(limit, use, is_met):
+    history = [grant("2020-01-01", limits=(Constraint(*limit),))]
+    assert reason(history, **use) == ("permitted" if is_met else "limit_not_met")
+
+
+def test_a_study_can_require_more_codes():
+    needs = {"requires": (mii_code(9),)}
+    assert reason([grant("2020-01-01")], **needs) == "no_consent"
+    assert reason([signed("2020-01-01", permit([1]))], **needs) == "permitted"
+
+
+def test_an_opt_out_outlasts_a_general_grant_and_reaches_amendments():
+    history = [grant("2020-01-01"), signed("2021-01-01", deny(["study:a"])), grant("2022-01-01")]
+    assert reason(history, studies=("a",)) == reason(history, studies=("b", "a")) == "opted_out"
+    assert reason(history, studies=("b",)) == "permitted"
+    assert (
+        reason([*history, signed("2023-01-01", permit(["study:a"]))], studies=("a",)) == "permitted"
+    )
+
+
+def test_a_guardians_consent_ends_at_majority():
+    history = [replace(grant("2020-01-01"), signer=Signer.GUARDIAN, ends_on=day("2025-05-31"))]
+    assert reason(history, "2025-05-31") == "permitted"
+    assert reason(history, "2025-06-01") == "came_of_age"
+
+
+def test_the_form_says_whether_a_consent_outlives_the_patient():
+    death = Death(day("2024-01-01"))
+    assert reason([grant("2020-01-01"), death]) == "died"
+    assert reason([grant("2020-01-01"), death], "2023-12-31") == "permitted"
+    assert reason([grant("2020-01-01", LASTING), death]) == "permitted"
+
+
+def test_a_hold_lasts_until_it_is_lifted_or_its_row_is_corrected():
+    held = [grant("2020-01-01"), Hold(), grant("2024-01-01")]
+    assert reason(held) == "on_hold"
+    assert reason([*held, HoldLifted()]) == "permitted"
+    held = [grant("2024-01-01"), Hold(day("2022-01-01"), is_deny=True)]
+    assert reason([*held, grant("2022-01-01")]) == reason([*held, withdrawal("2021-01-01")])
+    assert reason([*held, grant("2022-01-01")]) == "on_hold"
+    assert reason([*held, withdrawal("2022-01-01")]) == "permitted"
+
+
+def test_a_decision_names_its_version_code_and_period():
+    history = [grant("2018-01-01"), grant("2020-02-29")]
+    assert evaluator(history, "2026-01-01").decide(day("2019-01-01")).basis == (
+        Basis(2, mii_code(8), Period(day("2020-02-29"), day("2050-02-28"))),
+        Basis(1, mii_code(6), Period(day("2018-01-01"), day("2022-12-31"))),
+    )
+
+
+@pytest.mark.parametrize("answers", [{}, {"earlier_data": True}, {"research": True, "typo": True}])
+def test_answers_must_fit_the_form(answers):
+    with pytest.raises(BadInputError):
+        provisions_of(MII, answers, 0)
+
+
+DAYS = st.integers(-3, 12)
+PERIODS = st.builds(Period, st.none() | DAYS, st.none() | DAYS)
+PROVISIONS = st.builds(
+    Provision,
+    st.booleans(),
+    st.lists(st.sampled_from([1, 6, 7, 8, 44, 45, 46]).map(mii_code), max_size=3).map(tuple),
+    PERIODS,
+    st.just(Period()) | PERIODS,
+)
+STATEMENTS = st.builds(
+    Statement,
+    st.just(form_hash(MII)),
+    DAYS,
+    st.none() | st.integers(1, 3),
+    st.just(Channel.IMPORT),
+    st.lists(PROVISIONS, min_size=1, max_size=4).map(tuple),
+)
+HISTORIES = st.lists(STATEMENTS, max_size=4).map(
+    lambda rest: [Statement(form_hash(MII), 0, None, Channel.IMPORT, (permit([1, 45]),)), *rest]
+)
+
+
+def permitted_days(history, at):
+    windows = Evaluator(history, FORMS, Use(earlier_data=True), at).coverage().windows
+    return {each for each in range(-5, 15) for first, last in windows if first <= each <= last}
+
+
+@settings(max_examples=300)
+@given(HISTORIES, DAYS, st.randoms())
+def test_coverage_is_the_days_that_decide_permits_in_any_order_of_arrival(history, at, random):
+    decide = Evaluator(history, FORMS, Use(earlier_data=True), at).decide
+    expected = {each for each in range(-5, 15) if decide(each).permitted}
+    random.shuffle(history)
+    assert permitted_days(history, at) == expected
+
+
+@settings(max_examples=300)
+@given(HISTORIES, STATEMENTS, DAYS)
+def test_a_deny_never_permits_more(history, statement, at):
+    denies = tuple(replace(each, permits=False) for each in statement.provisions)
+    more = [*history, replace(statement, provisions=denies)]
+    assert permitted_days(more, at) <= permitted_days(history, at)
+
+
+@given(HISTORIES, st.integers(12, 20))
+def test_nothing_survives_the_newest_withdrawal(history, at):
+    last = Statement(form_hash(MII), 12, None, Channel.DESK, deny_everything(12))
+    assert permitted_days([*history, last], at) == set()
+
+
+@given(STATEMENTS)
+def test_a_record_survives_its_encoding(statement):
+    assert read_record(pack(statement)) == statement

@@ -1,0 +1,53 @@
+"""Properties of the small readers that every file goes through."""
+
+import csv
+import io
+from datetime import date
+from zoneinfo import ZoneInfo
+
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from ledger_core.errors import BadInputError
+from ledger_core.rules.days import day_of
+from ledger_service.exchange.dates import DateReader
+from ledger_service.exchange.tabular import read_table
+from ledger_service.exchange.upload import Upload
+
+READER = DateReader(ZoneInfo("Europe/Berlin"))
+DATES = st.dates(date(1900, 1, 1), date(2999, 12, 31))
+PLAIN = ["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d.%m.%Y", "%d %B %Y", "%d-%b-%Y", "%B %d, %Y"]
+
+
+@given(DATES, st.sampled_from(PLAIN), st.sampled_from(["", " 13:05", "T09:30:00", " 1:05 PM"]))
+def test_a_date_that_can_mean_one_day_is_read(when, spelling, clock):
+    assert READER.moment(when.strftime(spelling) + clock).day == day_of(when)
+
+
+@given(DATES, st.sampled_from(["%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y"]))
+def test_a_date_that_can_mean_two_days_is_refused(when, spelling):
+    if when.day <= 12 and when.day != when.month:
+        with pytest.raises(BadInputError, match="swapped"):
+            READER.moment(when.strftime(spelling))
+    else:
+        assert READER.moment(when.strftime(spelling)).day == day_of(when)
+
+
+@given(st.text("0123456789-/.:TZ+ apm", max_size=26) | st.text(max_size=12))
+def test_any_text_is_a_date_or_a_clear_refusal(text):
+    try:
+        assert READER.start(text) <= (READER.end(text) or 10**7)
+    except BadInputError as error:
+        assert "date" in error.message or "swapped" in error.message  # noqa: PT017
+
+
+CELLS = st.text('ab1 ,;|"\n\té', max_size=6).map(str.strip)
+
+
+@given(st.lists(st.tuples(CELLS, CELLS, CELLS), min_size=1), st.sampled_from(",;\t|"))
+def test_a_table_is_read_as_it_was_written(rows, separator):
+    assume(all(map(any, rows)))
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows([("id", "x", "y"), *rows])
+    assert read_table(Upload("t", text.getvalue().encode()), "utf-8", ["id"]).cells.rows() == rows
