@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from consent_ledger.commands import consents, datasets, patients, studies
-from consent_ledger.commands.shared import api, site_path
-from ledger_core.terminal import AsJson, counted, new_command, run_command, say, say_json
+from consent_ledger.commands import access, consents, datasets, exchange, ledger, patients, studies  # noqa: F401
+from consent_ledger.commands.shared import site_path
+from ledger_core.terminal import new_command, run_command, say
 
 DEFAULT_PORT = 8443
 
@@ -22,6 +22,8 @@ app = new_command(
 )
 for group in (patients, consents, datasets, studies):
     app.add_typer(group.app, name=group.__name__.rpartition(".")[2])
+for commands in (access, ledger):
+    app.add_typer(commands.app)
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free port.")]
 
@@ -99,43 +101,6 @@ def serve(
 
     with closing(Site(site_path(context))) as site:
         serve(site, host, port, names or [], lambda url: say(f"Serving {url}"))
-
-
-@app.command()
-def certificate(
-    context: typer.Context,
-    name: Annotated[str, typer.Argument(help="The system or person that will hold it.")],
-    out: Annotated[Path, typer.Option(help="The PEM file for the key and certificate.")],
-    days: Annotated[int, typer.Option(min=1, max=825)] = 365,
-) -> None:
-    """Issue a client certificate. Its holder may use the whole API until it expires."""
-    from ledger_core.files import write_whole
-    from ledger_service.folder import SiteFolder
-    from ledger_service.identity.authority import Authority
-
-    folder = SiteFolder(site_path(context))
-    folder.read_settings()
-    write_whole(out, Authority(folder).issue_client(name, days))
-    say(f"Wrote {out}. It holds a private key.")
-
-
-@app.command()
-def status(context: typer.Context, as_json: AsJson = False) -> None:
-    """Show how many consent versions are stored, and how many are on the ledger."""
-    with api(context) as client:
-        ledger = client.get("/ledger")
-    if as_json:
-        say_json(ledger)
-    else:
-        say(f"{counted(ledger['stored'], 'version')} stored, {ledger['published']:,} published.")
-
-
-@app.command()
-def publish(context: typer.Context) -> None:
-    """Publish what is waiting, as after the chain was unreachable."""
-    with api(context) as client:
-        ledger = client.work("/ledger/publications")
-    say(f"The ledger has {counted(ledger['published'], 'version')} of this site's consents.")
 
 
 def main() -> None:

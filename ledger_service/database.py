@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from ledger_core.errors import BadInputError
 
-SCHEMA_REVISION = "0001"
+SCHEMA_REVISION = "0004"
 _BUSY_SECONDS = 120
 _IDS_PER_QUERY = 10_000
 _ROWS_PER_INSERT = 500

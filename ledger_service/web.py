@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from ledger_core.progress import Progress, unreported
 from ledger_service.exchange.upload import Upload
+from ledger_service.identity.permissions import Permission, needs
 from ledger_service.site import Site
 
 router = APIRouter(tags=["progress"])
@@ -52,7 +53,7 @@ CurrentSite = Annotated[Site, Depends(_site)]
 Reporter = Annotated[Progress, Depends(_progress)]
 
 
-@router.get("/progress/{progress_id}")
+@router.get("/progress/{progress_id}", openapi_extra=needs(Permission.ANY_CALLER))
 async def read_progress(request: Request, progress_id: str) -> Stage | None:
     """How far the request that carries this `Progress-Id` header has come."""
     stage: Stage | None = request.app.state.stages.get(progress_id)

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from consent_ledger.commands.shared import AnyForm, Encoding, Form, Order, Patient, api
+from consent_ledger.commands.shared import AnyForm, Form, Patient, api
 from ledger_core.files import replacing
-from ledger_core.terminal import AsJson, counted, new_command, say, say_json
+from ledger_core.terminal import AsJson, new_command, say, say_json
 
 app = new_command("Import, record, withdraw and check consents.")
 
@@ -44,39 +44,6 @@ def _record(
             if target:
                 target.write(to_json(receipt))
         say(f"{done} The receipt is in {file}." if file else done)
-        client.publish()
-
-
-@app.command("import")
-def import_(
-    context: typer.Context,
-    files: Annotated[list[Path], typer.Argument(help="CSV files.")],
-    form: Form,
-    date_order: Order = None,
-    encoding: Encoding = "utf-8",
-    as_json: AsJson = False,
-) -> None:
-    """Import consents. One bad row refuses every file, and a second import changes nothing.
-
-    The columns are patient_id, status (granted, refused or withdrawn) and signed_on, and
-    optionally valid_until and earlier_data (yes or no).
-    """
-    fields = {"form": form, "date_order": date_order, "encoding": encoding}
-    with api(context) as client:
-        report = client.work("/consents/imports", {"files": files}, fields)
-        if as_json:
-            say_json(report)
-        else:
-            say(
-                f"Stored {counted(report['statements_stored'], 'statement')} for "
-                f"{counted(report['patients'], 'patient')} ({report['new_patients']:,} new); "
-                f"{report['statements_known']:,} were known already."
-            )
-            if report["denies_without_grant"]:
-                unmatched = counted(report["denies_without_grant"], "patient")
-                say(f"{unmatched} refused or withdrew, and had no consent on record.")
-            if report["unread_columns"]:
-                say(f"Columns not read: {', '.join(report['unread_columns'])}.")
         client.publish()
 
 

@@ -1,10 +1,9 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from consent_ledger.commands.shared import Encoding, Form, Patient, api
-from ledger_core.terminal import AsJson, counted, new_command, say, say_json
+from consent_ledger.commands.shared import Form, Patient, api
+from ledger_core.terminal import new_command, say
 
 app = new_command("Register patients, who then have a pseudonym and permit nothing.")
 
@@ -21,24 +20,4 @@ def register(
     with api(context) as client:
         body = {"patient": patient, "form": form, "name": name, "born_on": born_on}
         say(client.post("/patients", body)["pid"])
-        client.publish()
-
-
-@app.command("import")
-def import_(
-    context: typer.Context,
-    file: Annotated[Path, typer.Argument(help="A table with a column of patient numbers.")],
-    form: Form,
-    id_column: Annotated[str | None, typer.Option(help="Default: patient_id.")] = None,
-    encoding: Encoding = "utf-8",
-    as_json: AsJson = False,
-) -> None:
-    """Register every patient of a CSV file. Only the id column is read."""
-    fields = {"form": form, "id_column": id_column, "encoding": encoding}
-    with api(context) as client:
-        report = client.work("/patients/imports", {"file": [file]}, fields)
-        if as_json:
-            say_json(report)
-        else:
-            say(f"Read {counted(report['patients'], 'patient')}, {report['new_patients']:,} new.")
         client.publish()

@@ -10,6 +10,7 @@ from ledger_service.consents.group_commit import GroupCommit
 from ledger_service.consents.histories import Consent
 from ledger_service.consents.receipts import sign_receipt
 from ledger_service.exchange.dates import DateReader
+from ledger_service.identity.permissions import Permission, needs
 from ledger_service.web import CurrentSite, as_json
 
 router = APIRouter(prefix="/consents", tags=["consents"])
@@ -32,7 +33,7 @@ async def _with_receipt(
     return as_json(await writer.write(number, acknowledged), 201)
 
 
-@router.post("/statements", status_code=201)
+@router.post("/statements", status_code=201, openapi_extra=needs(Permission.RECORD_CONSENTS))
 async def record_statement(
     body: requests.NewStatement, site: CurrentSite, writer: Writer
 ) -> Response:
@@ -43,7 +44,7 @@ async def record_statement(
     )
 
 
-@router.post("/withdrawals", status_code=201)
+@router.post("/withdrawals", status_code=201, openapi_extra=needs(Permission.RECORD_CONSENTS))
 async def withdraw(body: requests.NewWithdrawal, site: CurrentSite, writer: Writer) -> Response:
     """Withdraw from one form or, with none named, from all. Answers with a receipt."""
     form = None if body.form is None else site.forms.newest(body.form)
@@ -54,7 +55,7 @@ async def withdraw(body: requests.NewWithdrawal, site: CurrentSite, writer: Writ
     )
 
 
-@router.post("/opt-outs", status_code=201)
+@router.post("/opt-outs", status_code=201, openapi_extra=needs(Permission.RECORD_CONSENTS))
 async def opt_out(body: requests.NewOptOut, site: CurrentSite, writer: Writer) -> Response:
     """Keep a patient out of one study and its amendments. Answers with a receipt."""
     form = site.forms.newest(body.form)
@@ -63,7 +64,7 @@ async def opt_out(body: requests.NewOptOut, site: CurrentSite, writer: Writer) -
     )
 
 
-@router.post("/resolutions", status_code=201)
+@router.post("/resolutions", status_code=201, openapi_extra=needs(Permission.MANAGE_PATIENTS))
 async def resolve_hold(body: requests.AboutConsent, site: CurrentSite, writer: Writer) -> Response:
     """Lift a hold, after entering what the patient wanted. Answers with a receipt."""
     form = site.forms.newest(body.form)
@@ -72,7 +73,7 @@ async def resolve_hold(body: requests.AboutConsent, site: CurrentSite, writer: W
     )
 
 
-@router.post("/check")
+@router.post("/check", openapi_extra=needs(Permission.CHECK_CONSENTS))
 async def check(body: requests.Check, site: CurrentSite) -> questions.Answer:
     """May this patient's data be used? Changes nothing."""
     dates = DateReader(site.zone)
@@ -81,14 +82,14 @@ async def check(body: requests.Check, site: CurrentSite) -> questions.Answer:
     return questions.check(site, body.patient, form, body.use(), day, record_day)
 
 
-@router.post("/history")
+@router.post("/history", openapi_extra=needs(Permission.READ_CONSENTS))
 def history(body: requests.AboutPatient, site: CurrentSite) -> list[questions.History]:
     """Every version of a patient's consents, from version 0 on. Changes nothing."""
     form = None if body.form is None else site.forms.newest(body.form)
     return questions.histories(site, body.patient, form)
 
 
-@router.post("/receipt")
+@router.post("/receipt", openapi_extra=needs(Permission.READ_CONSENTS))
 def receipt(body: requests.AboutConsent, site: CurrentSite) -> Response:
     """The receipt for a consent's newest version, imported ones too. Changes nothing."""
     return as_json(questions.newest_receipt(site, body.patient, site.forms.newest(body.form)))

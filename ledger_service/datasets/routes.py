@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, UploadFile
 
 from ledger_service.datasets.options import DatasetOptions, DatasetReport, DatasetSummary
+from ledger_service.identity.permissions import Permission, needs
 from ledger_service.web import CurrentSite, Reporter, received
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
@@ -14,7 +15,7 @@ class DatasetUpload(DatasetOptions, extra="forbid"):
     files: list[UploadFile]
 
 
-@router.post("", status_code=201)
+@router.post("", status_code=201, openapi_extra=needs(Permission.MANAGE_DATASETS))
 def add_dataset(
     site: CurrentSite,
     progress: Reporter,
@@ -26,7 +27,7 @@ def add_dataset(
     return add_dataset(site, list(map(received, upload.files)), upload, progress)
 
 
-@router.get("")
+@router.get("", openapi_extra=needs(Permission.READ_DATASETS))
 def list_datasets(site: CurrentSite) -> list[DatasetSummary]:
     """The newest version of each dataset."""
     from ledger_service.datasets.store import newest_datasets

@@ -6,12 +6,13 @@ from fastapi import APIRouter, Form, UploadFile
 
 from ledger_service.exchange.dates import DateOrder
 from ledger_service.exchange.reports import ConsentImport, PatientImport
+from ledger_service.identity.permissions import Permission, needs
 from ledger_service.web import CurrentSite, Reporter, received
 
 router = APIRouter(tags=["imports"])
 
 
-@router.post("/consents/imports")
+@router.post("/consents/imports", openapi_extra=needs(Permission.IMPORT_CONSENTS))
 def import_consents(
     site: CurrentSite,
     progress: Reporter,
@@ -27,7 +28,7 @@ def import_consents(
     return import_consents(site, uploads, site.forms.newest(form), date_order, encoding, progress)
 
 
-@router.post("/patients/imports")
+@router.post("/patients/imports", openapi_extra=needs(Permission.IMPORT_CONSENTS))
 def import_patients(
     site: CurrentSite,
     progress: Reporter,

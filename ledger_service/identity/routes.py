@@ -2,6 +2,7 @@ from fastapi import APIRouter, HTTPException, Request
 from pydantic import BaseModel
 
 from ledger_service.identity import tokens
+from ledger_service.identity.permissions import Permission, needs
 from ledger_service.web import CurrentSite
 
 router = APIRouter(tags=["identity"])
@@ -13,7 +14,7 @@ class Token(BaseModel):
     expires_in: int = tokens.LIFETIME
 
 
-@router.post("/tokens")
+@router.post("/tokens", openapi_extra=needs(Permission.ANY_CALLER))
 async def exchange_certificate(request: Request, site: CurrentSite) -> Token:
     """Get a bearer token in return for a client certificate. A token cannot renew itself."""
     if not request.user.has_certificate:

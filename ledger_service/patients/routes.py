@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from ledger_service.consents.book import Book
 from ledger_service.consents.requests import PatientNumber
 from ledger_service.consents.routes import Writer
+from ledger_service.identity.permissions import Permission, needs
 from ledger_service.patients.numbers import format_pid
 from ledger_service.web import Body, CurrentSite
 
@@ -25,7 +26,7 @@ class Pseudonym(BaseModel):
     form: str
 
 
-@router.post("/patients")
+@router.post("/patients", openapi_extra=needs(Permission.REGISTER_PATIENTS))
 async def register_patient(body: NewPatient, site: CurrentSite, writer: Writer) -> Pseudonym:
     """Give a patient a pseudonym under a form. It permits nothing. Asking again gives the same."""
     form = site.forms.newest(body.form)

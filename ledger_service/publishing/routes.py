@@ -1,6 +1,7 @@
 from fastapi import APIRouter
 from pydantic import BaseModel
 
+from ledger_service.identity.permissions import Permission, needs
 from ledger_service.publishing.publisher import backlog, publish_backlog
 from ledger_service.web import CurrentSite, Reporter
 
@@ -12,14 +13,14 @@ class LedgerStatus(BaseModel):
     published: int
 
 
-@router.get("")
+@router.get("", openapi_extra=needs(Permission.OPERATE))
 def read_status(site: CurrentSite) -> LedgerStatus:
     """How many versions are stored, and how many of them are known to be on the chain."""
     published, stored = backlog(site)
     return LedgerStatus(stored=stored, published=published.size)
 
 
-@router.post("/publications")
+@router.post("/publications", openapi_extra=needs(Permission.OPERATE))
 def publish_now(site: CurrentSite, progress: Reporter) -> LedgerStatus:
     """Publish what is waiting, ahead of the timer."""
     publish_backlog(site, progress)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Response, UploadFile
 from fastapi.responses import StreamingResponse
 
+from ledger_service.identity.permissions import Permission, needs
 from ledger_service.studies.reports import CohortReport, RunReport, StudyStatus
 from ledger_service.web import CurrentSite, Reporter, as_json, received
 
@@ -20,7 +21,7 @@ def _named_study(site: CurrentSite, study: str) -> Any:
 NamedStudy = Annotated[Any, Depends(_named_study)]
 
 
-@router.post("", status_code=201)
+@router.post("", status_code=201, openapi_extra=needs(Permission.PROPOSE_STUDIES))
 def register_study(site: CurrentSite, file: UploadFile) -> StudyStatus:
     """Commit a study file to the chain."""
     from ledger_service.studies.registry import register_study
@@ -28,7 +29,7 @@ def register_study(site: CurrentSite, file: UploadFile) -> StudyStatus:
     return read_study(site, register_study(site, received(file)))
 
 
-@router.get("")
+@router.get("", openapi_extra=needs(Permission.READ_STUDIES))
 def list_studies(site: CurrentSite) -> list[StudyStatus]:
     """Every study of this site."""
     from ledger_service.studies.registry import study_names
@@ -36,7 +37,7 @@ def list_studies(site: CurrentSite) -> list[StudyStatus]:
     return [read_study(site, _named_study(site, name)) for name in study_names(site)]
 
 
-@router.post("/previews")
+@router.post("/previews", openapi_extra=needs(Permission.ACCEPT_STUDIES))
 def preview_study(site: CurrentSite, progress: Reporter, file: UploadFile) -> CohortReport:
     """Count the patients that a study file would use now. Changes nothing."""
     from ledger_service.runs.outcomes import preview
@@ -45,7 +46,7 @@ def preview_study(site: CurrentSite, progress: Reporter, file: UploadFile) -> Co
     return preview(site, *load_study(site, received(file)), progress)
 
 
-@router.get("/{study}")
+@router.get("/{study}", openapi_extra=needs(Permission.READ_STUDIES))
 def read_study(site: CurrentSite, registered: NamedStudy) -> StudyStatus:
     """A study, and how each of its attempts ended."""
     from ledger_service.runs.outcomes import status
@@ -53,7 +54,7 @@ def read_study(site: CurrentSite, registered: NamedStudy) -> StudyStatus:
     return status(site, registered)
 
 
-@router.post("/{study}/acceptance", status_code=204)
+@router.post("/{study}/acceptance", status_code=204, openapi_extra=needs(Permission.ACCEPT_STUDIES))
 def accept_study(site: CurrentSite, registered: NamedStudy) -> None:
     """Accept a study, which pins its dataset's version."""
     from ledger_service.studies.registry import accept_study
@@ -61,7 +62,7 @@ def accept_study(site: CurrentSite, registered: NamedStudy) -> None:
     accept_study(site, registered)
 
 
-@router.post("/{study}/runs", status_code=201)
+@router.post("/{study}/runs", status_code=201, openapi_extra=needs(Permission.RUN_STUDIES))
 def run_study(site: CurrentSite, progress: Reporter, registered: NamedStudy) -> RunReport:
     """Start, run and finish an attempt, and release its result. One that fails is aborted."""
     from ledger_service.runs.attempt import run_study
@@ -69,7 +70,7 @@ def run_study(site: CurrentSite, progress: Reporter, registered: NamedStudy) -> 
     return run_study(site, registered, progress)
 
 
-@router.get("/{study}/result")
+@router.get("/{study}/result", openapi_extra=needs(Permission.READ_RESULTS))
 def read_result(site: CurrentSite, registered: NamedStudy) -> Response:
     """The released result, with what ties it to the chain."""
     from ledger_service.runs.outcomes import delivered_result
@@ -77,7 +78,7 @@ def read_result(site: CurrentSite, registered: NamedStudy) -> Response:
     return as_json(delivered_result(site, registered))
 
 
-@router.get("/{study}/removals")
+@router.get("/{study}/removals", openapi_extra=needs(Permission.READ_RESULTS))
 def read_removals(site: CurrentSite, registered: NamedStudy) -> list[str]:
     """The study pseudonyms of patients whose consent has ended since the run."""
     from ledger_service.runs.outcomes import removals
@@ -85,7 +86,11 @@ def read_removals(site: CurrentSite, registered: NamedStudy) -> list[str]:
     return removals(site, registered)
 
 
-@router.post("/{study}/evidence", response_class=StreamingResponse)
+@router.post(
+    "/{study}/evidence",
+    response_class=StreamingResponse,
+    openapi_extra=needs(Permission.EXPORT_EVIDENCE),
+)
 def export_evidence(site: CurrentSite, registered: NamedStudy, certificate: UploadFile) -> Response:
     """The released run's evidence, encrypted to an auditor's certificate."""
     from ledger_service.runs.outcomes import evidence
