@@ -1,6 +1,6 @@
 """The command `consent-ledger`. Each subcommand imports what it needs, so that --help is quick."""
 
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -69,16 +69,26 @@ def init(
     chain_key: Annotated[
         Path | None, typer.Option(help="A funded key in hex, if the node charges for gas.")
     ] = None,
+    database: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            envvar="CONSENT_LEDGER_DATABASE",
+            help="An empty PostgreSQL database. Default: SQLite in DIR.",
+        ),
+    ] = None,
 ) -> None:
     """Make a site: its keys, certificate authority, database, contracts and trust file."""
     from tzlocal import get_localzone_name
 
     from ledger_service.folder import SiteFolder, read_key
     from ledger_service.founding import found_site
+    from ledger_service.operations.moving import moved_to_postgres
 
     zone = timezone or get_localzone_name() or "UTC"
-    settings = found_site(folder, name, zone, chain, read_key(chain_key) if chain_key else None)
-    files = SiteFolder(folder)
+    files, secret = SiteFolder(folder), read_key(chain_key) if chain_key else None
+    with nullcontext() if database is None else moved_to_postgres(files, database):
+        settings = found_site(folder, name, zone, chain, secret)
     say(
         f"Made the site {settings.name} in {folder}. Its days are cut in {settings.timezone}.",
         f"Give auditors {files.trust}.",

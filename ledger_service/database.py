@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from importlib.resources import files
 from itertools import chain
@@ -11,9 +11,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ledger_core.errors import BadInputError
+from ledger_core.errors import BadInputError, UnavailableError
 
 SCHEMA_REVISION = "0004"
+REVISION_TABLE = "alembic_version"
 _BUSY_SECONDS = 120
 _IDS_PER_QUERY = 10_000
 _ROWS_PER_INSERT = 500
@@ -35,51 +36,98 @@ def required(name: str, *arguments: Any, **options: Any) -> sa.Column[Any]:
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
-        self._engine = sa.create_engine(
-            sa.URL.create("sqlite", database=str(path)),
-            connect_args={"timeout": _BUSY_SECONDS, "isolation_level": None},
-            hide_parameters=True,
-            max_overflow=-1,
-            pool_use_lifo=True,  # the connection used last has the warm cache
-        )
-        sa.event.listen(self._engine, "connect", _configure)
-        self._writer = threading.Lock()
-        self._migrate()
+    def __init__(self, location: Path | str, *, migrated: bool = True) -> None:
+        """`location` is a SQLite file, or the URL of a PostgreSQL database."""
+        options = {
+            "hide_parameters": True,
+            "max_overflow": -1,
+            "pool_use_lifo": True,  # the connection used last has the warm cache
+        }
+        if isinstance(location, Path):
+            self._engine = sa.create_engine(
+                sa.URL.create("sqlite", database=str(location)),
+                connect_args={"timeout": _BUSY_SECONDS, "isolation_level": None},
+                **options,
+            )
+            sa.event.listen(self._engine, "connect", _configure)
+            self._begin_reading, self._begin_writing = "BEGIN", "BEGIN IMMEDIATE"
+        else:
+            from ledger_service import postgres  # psycopg is slow to import
 
-    @contextmanager
-    def reading(self) -> Iterator[sa.Connection]:
+            self._engine = postgres.create_engine(location, _BUSY_SECONDS, **options)
+            self._begin_reading, self._begin_writing = postgres.READING, postgres.WRITING
+        self._writer = threading.Lock()
+        if migrated:
+            self._migrate()
+
+    def reading(self) -> AbstractContextManager[sa.Connection]:
         """One snapshot. It never waits for a writer."""
-        with self._engine.connect() as connection:
-            connection.exec_driver_sql("BEGIN")
-            yield connection
+        return self._transaction(self._begin_reading)
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
         """One transaction, alone among all threads and processes, and on disk when it ends."""
-        with self._writer, self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        with self._writer, self._transaction(self._begin_writing) as connection:
             yield connection
 
     def close(self) -> None:
         self._engine.dispose()
 
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[sa.Connection]:
+        with self._engine.connect() as connection:
+            try:
+                connection.exec_driver_sql(begin)
+            except sa.exc.DBAPIError as error:
+                if not error.connection_invalidated:
+                    raise
+                connection.rollback()  # the server has restarted since this connection was used
+                connection.exec_driver_sql(begin)
+            yield connection
+            connection.commit()  # readers too: at a rollback psycopg drops its prepared statements
+
     def _migrate(self) -> None:
         with self.reading() as connection:
-            versioned = sa.inspect(connection).has_table("alembic_version")
-            revision = versioned and connection.scalar(sa.text("SELECT * FROM alembic_version"))
+            revision = revision_of(connection)
+            if revision is None and connection.dialect.name == "postgresql":
+                raise BadInputError("the PostgreSQL database holds no site; restore a backup")
         if revision == SCHEMA_REVISION:
             return
-        if revision and revision > SCHEMA_REVISION:
-            raise BadInputError("a newer release wrote this database; upgrade consent-ledger")
+        with self.writing() as connection:
+            migrate(connection)
 
-        from alembic import command, config  # slow to import, and rarely needed
 
-        settings = config.Config()
-        scripts = str(files("ledger_service") / "migrations")
-        settings.set_main_option("script_location", scripts.replace("%", "%%"))
-        with self.writing() as settings.attributes["connection"]:
-            command.upgrade(settings, "head")
+def unavailable(error: sa.exc.DBAPIError) -> UnavailableError:
+    """Only the first line is kept, because PostgreSQL quotes rows in those after it."""
+    cause = str(error.orig).partition("\n")[0]
+    return UnavailableError(f"the site's database is not available: {cause}")
+
+
+@contextmanager
+def explained_database_errors() -> Iterator[None]:
+    try:
+        yield
+    except sa.exc.DBAPIError as error:
+        raise unavailable(error) from None
+
+
+def revision_of(connection: sa.Connection) -> str | None:
+    if not sa.inspect(connection).has_table(REVISION_TABLE):
+        return None
+    revision: str | None = connection.scalar(sa.text(f"SELECT * FROM {REVISION_TABLE}"))
+    return revision
+
+
+def migrate(connection: sa.Connection, revision: str = SCHEMA_REVISION) -> None:
+    if max(revision, revision_of(connection) or "") > SCHEMA_REVISION:
+        raise BadInputError("a newer release wrote this database; upgrade consent-ledger")
+
+    from alembic import command, config  # slow to import, and rarely needed
+
+    settings = config.Config(attributes={"connection": connection})
+    scripts = str(files("ledger_service") / "migrations")
+    settings.set_main_option("script_location", scripts.replace("%", "%%"))
+    command.upgrade(settings, revision)
 
 
 def _configure(connection: Any, _record: object) -> None:
@@ -97,12 +145,20 @@ def _configure(connection: Any, _record: object) -> None:
 
 def insert_rows(connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]) -> None:
     """Insert tuples that hold every column, in order. They skip SQLAlchemy's work for each row."""
-    columns = ", ".join(table.c.keys())
+    if not rows:
+        return
+    quote = connection.dialect.identifier_preparer.quote
+    target = f"{quote(table.name)} ({', '.join(map(quote, table.c.keys()))})"
+    if connection.dialect.name == "postgresql":
+        from ledger_service.postgres import copy_rows
+
+        copy_rows(connection, target, rows)
+        return
     placeholders = f"({', '.join('?' * len(table.c))})"
     for start in range(0, len(rows), _ROWS_PER_INSERT):
         part = rows[start : start + _ROWS_PER_INSERT]
         values = ", ".join([placeholders] * len(part))
-        statement = f"INSERT INTO {table.name} ({columns}) VALUES {values}"
+        statement = f"INSERT INTO {target} VALUES {values}"
         connection.exec_driver_sql(statement, tuple(chain.from_iterable(part)))
 
 

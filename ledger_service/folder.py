@@ -34,6 +34,13 @@ class SiteFolder:
         self.chain_key = self.keys / "chain.key"
         self.ca_key = self.keys / "ca.key"
         self.administrator = self.keys / "administrator.pem"
+        self.database_url = self.keys / "database.url"  # it may hold a password
+
+    def database_location(self) -> Path | str:
+        """PostgreSQL's URL if the site has one, and otherwise SQLite's file."""
+        if self.database_url.exists():
+            return read_limited(self.database_url).decode().strip()
+        return self.database
 
     def lock(self, name: str) -> FileLock:
         """Excludes other threads and processes, and is freed when its holder dies."""

@@ -18,6 +18,7 @@ from ledger_core.errors import (
     UnavailableError,
     place_of,
 )
+from ledger_service.database import unavailable
 
 log = logging.getLogger("consent_ledger")
 
@@ -27,7 +28,14 @@ STATUSES: dict[type[LedgerError], int] = {
     RefusedError: 409,
     UnavailableError: 503,
 }
-EXPECTED = (LedgerError, HTTPException, RequestValidationError, sa.exc.OperationalError, OSError)
+EXPECTED = (
+    LedgerError,
+    HTTPException,
+    RequestValidationError,
+    sa.exc.OperationalError,
+    sa.exc.DataError,
+    OSError,
+)
 
 
 def problem(status: int, detail: str, errors: Sequence[str] = ()) -> JSONResponse:
@@ -56,7 +64,9 @@ async def answer_error(_request: Request | None, error: Exception) -> JSONRespon
             ]
             return problem(422, "the request is not valid", causes)
         case sa.exc.OperationalError():
-            return problem(503, f"the site's database is not available: {error.orig}")
+            return problem(503, unavailable(error).message)
+        case sa.exc.DataError():
+            return problem(422, "the request holds a NUL character, or a number out of range")
         case OSError():
             return problem(503, f"the site's files are not available: {error.strerror}")
     log_fault(error)

@@ -12,7 +12,7 @@ from ledger_core.commitments.entries import SiteScope
 from ledger_core.errors import BadInputError, UnavailableError
 from ledger_core.rules.days import day_at
 from ledger_service.consents.forms import Forms
-from ledger_service.database import Database
+from ledger_service.database import Database, explained_database_errors
 from ledger_service.folder import SiteFolder, read_key
 from ledger_service.vault import Vault
 
@@ -31,12 +31,11 @@ class Site:
         self.zone = ZoneInfo(self.settings.timezone)
         self.trust = load_trust(self.folder.trust)
         self.scope = SiteScope(self.trust.consortium, self.number)
-        if not self.folder.database.is_file():
-            raise BadInputError(f"{self.folder.database} is missing")
-        self.database = Database(self.folder.database)
-        with self.database.reading() as connection:
-            self.vault = Vault(connection, read_key(self.folder.master_key))
-            self.forms = Forms(connection)
+        with explained_database_errors():
+            self.database = _open_database(self.folder)
+            with self.database.reading() as connection:
+                self.vault = Vault(connection, read_key(self.folder.master_key))
+                self.forms = Forms(connection)
 
     def today(self) -> int:
         return day_at(time.time(), self.zone)
@@ -62,3 +61,12 @@ class Site:
         self.database.close()
         if "chain" in vars(self):
             self.chain.node.close()
+
+
+def _open_database(folder: SiteFolder) -> Database:
+    location = folder.database_location()
+    if isinstance(location, Path) and not location.is_file():
+        raise BadInputError(
+            f"{location} is missing, and no {folder.database_url} names a PostgreSQL database"
+        )
+    return Database(location)

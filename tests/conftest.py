@@ -5,6 +5,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support.commands import CONSENTS, Hospital  # noqa: E402
 from tests.support.nodes import running_anvil  # noqa: E402
+from tests.support.postgres import running_postgres  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -28,3 +29,9 @@ def anvil():
     """A node that charges nothing, as a consortium's does."""
     with running_anvil("--base-fee", "0", "--gas-price", "0") as url:
         yield url
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with running_postgres() as cluster:
+        yield cluster

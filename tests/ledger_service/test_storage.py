@@ -1,13 +1,13 @@
 import shutil
-import sqlite3
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from ledger_service.consents.histories import load_patients
-from ledger_service.database import metadata
+from ledger_service.consents.tables import forms
+from ledger_service.database import metadata, next_number
 from ledger_service.datasets.store import newest_datasets, read_shards
 from tests.support.commands import ledger, study_text
 
@@ -24,8 +24,7 @@ def test_nothing_about_a_patient_is_on_disk_in_the_clear(hospital):
     assert patient.identity.name == "Erika Example"
     secrets = [b"NUMBER-4711", b"Erika", b"RareDiagnosis", consent.cid, stored.rows.seed]
     secrets += [part for version in consent.versions for part in (version.blind, version.record)]
-    files = [path for path in hospital.path.rglob("*") if path.is_file()]
-    on_disk = b"".join(path.read_bytes() for path in [*files, hospital.export()])
+    on_disk = hospital.on_disk() + hospital.export().read_bytes()
     assert consent.first_tag in on_disk  # the search can find things
     assert [secret for secret in secrets if secret in on_disk] == []
 
@@ -46,9 +45,32 @@ def test_the_migrations_give_the_declared_tables(hospital):
 
 
 def test_a_database_from_a_newer_release_is_left_alone(hospital):
-    with closing(sqlite3.connect(hospital.path / "site.sqlite")) as database, database:
-        database.execute("UPDATE alembic_version SET version_num = '9999'")
+    hospital.sql("UPDATE alembic_version SET version_num = '9999'")
     assert "newer release" in hospital("status", expect=2).err
+
+
+def add_numbered_form(site):
+    with site.database.writing() as connection:
+        version = next_number(connection, forms.c.version)
+        definition = connection.scalar(forms.select().with_only_columns(forms.c.definition))
+        connection.execute(forms.insert().values(("copy", version, definition)))
+    return version
+
+
+def test_a_reader_keeps_its_snapshot(hospital):
+    with hospital.open() as site, site.database.reading() as connection:
+        before = next_number(connection, forms.c.version)
+        assert add_numbered_form(site) == before
+        assert next_number(connection, forms.c.version) == before
+
+
+def test_writers_that_share_only_the_database_take_turns(hospital):
+    def write(_):
+        with hospital.open() as site:
+            return [add_numbered_form(site) for _ in range(20)]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert len({number for own in pool.map(write, range(4)) for number in own}) == 80
 
 
 def test_a_site_can_move(stocked):

@@ -8,8 +8,12 @@ from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from unittest.mock import patch
 
+import sqlalchemy as sa
+
 from auditor import cli as audit_cli
 from consent_ledger import cli as ledger_cli
+from ledger_service.database import Database
+from ledger_service.folder import SiteFolder
 from ledger_service.site import Site
 from tests.support.environment import COMMANDS
 
@@ -79,7 +83,11 @@ def findings_of(report):
 
 
 class Hospital:
+    postgres = None  # the cluster in which new hospitals get a database, instead of SQLite
+
     def __init__(self, folder, *init_options, timezone="Europe/Berlin"):
+        if self.postgres and "--database" not in init_options:
+            init_options = (*init_options, "--database", self.postgres.new_database())
         self.folder, self.path = folder, folder / "site"
         self.trust = self.path / "consortium.json"
         ledger("init", self.path, "--name", "Test Hospital", "--timezone", timezone, *init_options)
@@ -95,6 +103,19 @@ class Hospital:
 
     def open(self):
         return closing(Site(self.path))
+
+    def sql(self, statement, **values):
+        """Changes the database behind the service's back."""
+        location = SiteFolder(self.path).database_location()
+        with closing(Database(location, migrated=False)) as database, database.writing() as own:
+            own.execute(sa.text(statement), values)
+
+    def on_disk(self):
+        """Every byte of the site's folder, and of its database wherever that is."""
+        files = list(self.path.rglob("*"))
+        if isinstance(url := SiteFolder(self.path).database_location(), str):
+            files += self.postgres.files_of(url)
+        return b"".join(path.read_bytes() for path in files if path.is_file())
 
     def import_consents(self, content, *options, form="research", expect=0):
         file = self.file("consents.csv", content)
@@ -143,9 +164,10 @@ class Hospital:
         away.rename(chain)
 
     @contextmanager
-    def serving(self):
+    def serving(self, *options):
         """A real server process. Yields its URL and the process."""
         command = [COMMANDS / "consent-ledger", "--site", self.path, "serve", "--port", "0"]
+        command += options
         with (
             (self.folder / "server.log").open("a") as log,
             subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as server,

@@ -1,0 +1,74 @@
+"""What PostgreSQL needs in order to keep the promises of `Database`."""
+
+from collections.abc import Iterable
+from typing import Any, cast
+
+import psycopg
+import sqlalchemy as sa
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
+
+from ledger_core.errors import BadInputError
+
+_WRITER_LOCK = int.from_bytes(b"consents")
+READING = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+# A repeatable read would take its snapshot before the lock, and so miss the writer before it.
+WRITING = f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_WRITER_LOCK})"
+_DEFAULTS: dict[str, Any] = {"connect_timeout": 10, "application_name": "consent-ledger"}
+_DURABLE = (
+    "SELECT set_config('synchronous_commit', 'on', false) "
+    "WHERE current_setting('synchronous_commit') = 'off'"
+)
+
+
+def create_engine(url: str, busy_seconds: int, **options: Any) -> sa.Engine:
+    """libpq reads the URL, so its parameters, its variables and ~/.pgpass all work."""
+    parameters = _DEFAULTS | _parameters(url)
+
+    def connect() -> psycopg.Connection:
+        connection = psycopg.connect(autocommit=True, **parameters)
+        connection.execute(f"SET lock_timeout = '{busy_seconds}s'; {_DURABLE}")
+        return connection
+
+    engine = sa.create_engine(
+        "postgresql+psycopg://", creator=connect, pool_size=8, use_native_hstore=False, **options
+    )
+    sa.event.listen(engine, "commit", _refuse_if_failed)
+    return engine
+
+
+def _parameters(url: str) -> dict[str, Any]:
+    """libpq's own messages quote the URL, or the part of a password that it takes for a host."""
+    advice = BadInputError(
+        "a database's URL reads postgresql://USER:PASSWORD@HOST/NAME, with any @, / or % in the "
+        "password written as %40, %2F or %25"
+    )
+    try:
+        parameters = conninfo_to_dict(url)
+    except psycopg.ProgrammingError:
+        raise advice from None
+    is_split_wrongly = any("@" in str(parameters.get(part)) for part in ("host", "port", "dbname"))
+    if is_split_wrongly or not url.startswith(("postgresql://", "postgres://")):
+        raise advice
+    return parameters
+
+
+def _driver(connection: sa.Connection) -> psycopg.Connection:
+    return cast(psycopg.Connection, connection.connection.driver_connection)
+
+
+def _refuse_if_failed(connection: sa.Connection) -> None:
+    """After an error that was caught, PostgreSQL would answer COMMIT with a silent rollback."""
+    if _driver(connection).info.transaction_status == TransactionStatus.INERROR:
+        _driver(connection).rollback()
+        raise RuntimeError("a statement of this transaction has failed")
+
+
+def copy_rows(connection: sa.Connection, target: str, rows: Iterable[tuple[Any, ...]]) -> None:
+    statement = f"COPY {target} FROM STDIN"
+    try:
+        with _driver(connection).cursor() as cursor, cursor.copy(statement) as copy:
+            for row in rows:
+                copy.write_row(row)
+    except psycopg.Error as error:
+        raise sa.exc.DBAPIError.instance(statement, None, error, psycopg.Error) from None
