@@ -8,6 +8,10 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from multiprocessing.process import BaseProcess
+
+_SPAWN = multiprocessing.get_context("spawn")  # polars and SQLite do not survive a fork
 
 
 def collect_cycles_rarely() -> None:
@@ -20,12 +24,46 @@ def process_pool(
     workers: int, prepare: Callable[[], None] | None = None
 ) -> Iterator[ProcessPoolExecutor]:
     """A worker starts with the first task. Tasks that have not begun at the end are dropped."""
-    spawn = multiprocessing.get_context("spawn")  # polars and SQLite do not survive a fork
-    pool = ProcessPoolExecutor(workers, spawn, _start_worker, (prepare,))
+    pool = ProcessPoolExecutor(workers, _SPAWN, _start_worker, (prepare,))
     try:
         yield pool
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def start_process(work: Callable[..., None], *arguments: object) -> BaseProcess:
+    process = _SPAWN.Process(target=_start_worker, args=(partial(work, *arguments),))
+    process.start()
+    return process
+
+
+@contextmanager
+def kept_running(count: int, work: Callable[[], None]) -> Iterator[None]:
+    """Processes that are replaced if they die. At the end they are told to stop, and awaited."""
+    processes, stopping = [start_process(work) for _ in range(count)], threading.Event()
+
+    def replace_the_dead() -> None:
+        while not stopping.wait(1):
+            processes[:] = [each if each.is_alive() else start_process(work) for each in processes]
+
+    watcher = threading.Thread(target=replace_the_dead, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        watcher.join()
+        for process in processes:
+            process.terminate()
+        for process in processes:
+            process.join()
+
+
+def end_children(patience: float) -> None:
+    """Otherwise Python would wait for them at its exit, for however long they work."""
+    for child in multiprocessing.active_children():
+        child.join(patience)
+        child.kill()
 
 
 def _start_worker(prepare: Callable[[], None] | None) -> None:

@@ -14,6 +14,8 @@ from ledger_service.exchange import routes as exchange
 from ledger_service.identity import routes as identity
 from ledger_service.identity.gate import Gate
 from ledger_service.limits import Limits
+from ledger_service.operations import routes as operations
+from ledger_service.operations.stages import SharedStages
 from ledger_service.patients import routes as patients
 from ledger_service.publishing import routes as publishing
 from ledger_service.publishing.timer import publishing_on_timer
@@ -22,6 +24,17 @@ from ledger_service.studies import routes as studies
 
 API = "/api/v1"
 PUBLIC_PATHS = frozenset({"/", "/health", "/openapi.json"})
+_PACKAGES = (
+    consents,
+    patients,
+    exchange,
+    datasets,
+    studies,
+    publishing,
+    identity,
+    operations,
+    web,
+)
 
 
 def create_app(site: Site, *, publish_on_timer: bool = True) -> FastAPI:
@@ -38,10 +51,11 @@ def create_app(site: Site, *, publish_on_timer: bool = True) -> FastAPI:
         redoc_url=None,
         exception_handlers=dict.fromkeys(problems.EXPECTED, problems.answer_error),
     )
-    app.state.site, app.state.writer, app.state.stages = site, GroupCommit(site), {}
+    app.state.site, app.state.writer = site, GroupCommit(site)
+    app.state.stages = SharedStages(site.folder.progress)
     app.add_middleware(Gate, site=site, public_paths=PUBLIC_PATHS)
     app.add_middleware(Limits)
-    for package in (consents, patients, exchange, datasets, studies, publishing, identity, web):
+    for package in _PACKAGES:
         app.include_router(package.router, prefix=API)
 
     @app.get("/", tags=["public"])

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from filelock import FileLock
+from filelock import FileLock, ReadWriteLock
 
 from ledger_core.encoding import Document, from_json
 from ledger_core.errors import BadInputError
@@ -29,6 +29,8 @@ class SiteFolder:
         self.chain = path / "chain.sqlite"
         self.ca_certificate = path / "ca.pem"
         self.server_url = path / "locks" / "server.url"
+        self.progress = path / "locks" / "progress"
+        self.metrics = path / "locks" / "metrics"
         self.keys = path / "keys"
         self.master_key = self.keys / "master.key"
         self.chain_key = self.keys / "chain.key"
@@ -45,6 +47,10 @@ class SiteFolder:
     def lock(self, name: str) -> FileLock:
         """Excludes other threads and processes, and is freed when its holder dies."""
         return FileLock(self.path / "locks" / f"{name}.lock")
+
+    def use_lock(self) -> ReadWriteLock:
+        """Shared by all who have the site open, so that a restore can have it to itself."""
+        return ReadWriteLock(self.path / "locks" / "use.lock", timeout=1, is_singleton=False)
 
     def read_settings(self) -> Settings:
         if not self.settings.is_file():

@@ -1,10 +1,13 @@
 """An open site: its settings, database, keys and way to the chain."""
 
 import time
+from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
+
+from filelock import Timeout
 
 from ledger_core.chain.node import connect, is_url
 from ledger_core.chain.trust import load_trust
@@ -31,11 +34,16 @@ class Site:
         self.zone = ZoneInfo(self.settings.timezone)
         self.trust = load_trust(self.folder.trust)
         self.scope = SiteScope(self.trust.consortium, self.number)
-        with explained_database_errors():
-            self.database = _open_database(self.folder)
+        with explained_database_errors(), ExitStack() as stack:
+            try:
+                stack.enter_context(closing(self.folder.use_lock())).acquire_read()
+            except Timeout:
+                raise UnavailableError(f"{path} is being restored") from None
+            self.database = stack.enter_context(closing(_open_database(self.folder)))
             with self.database.reading() as connection:
                 self.vault = Vault(connection, read_key(self.folder.master_key))
                 self.forms = Forms(connection)
+            self._held = stack.pop_all()
 
     def today(self) -> int:
         return day_at(time.time(), self.zone)
@@ -58,7 +66,7 @@ class Site:
         return Consortium(node, self.trust)
 
     def close(self) -> None:
-        self.database.close()
+        self._held.close()
         if "chain" in vars(self):
             self.chain.node.close()
 

@@ -16,7 +16,7 @@ _PIECE_BYTES = 8 * 2**20
 _ROWS_PER_FETCH = 5000
 
 
-class Rows(Packed, frozen=True):
+class Rows(Packed, frozen=True, tag="rows"):
     table: str
     columns: list[str]
     values: list[tuple[Any, ...]]

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Depends, Response, UploadFile
 from fastapi.responses import StreamingResponse
 
 from ledger_service.identity.permissions import Permission, needs
+from ledger_service.operations.jobs import long_job
 from ledger_service.studies.reports import CohortReport, RunReport, StudyStatus
 from ledger_service.web import CurrentSite, Reporter, as_json, received
 
@@ -78,7 +79,7 @@ def read_result(site: CurrentSite, registered: NamedStudy) -> Response:
     return as_json(delivered_result(site, registered))
 
 
-@router.get("/{study}/removals", openapi_extra=needs(Permission.READ_RESULTS))
+@router.get("/{study}/removals", openapi_extra=needs(Permission.READ_RESULTS) | long_job())
 def read_removals(site: CurrentSite, registered: NamedStudy) -> list[str]:
     """The study pseudonyms of patients whose consent has ended since the run."""
     from ledger_service.runs.outcomes import removals
@@ -89,7 +90,7 @@ def read_removals(site: CurrentSite, registered: NamedStudy) -> list[str]:
 @router.post(
     "/{study}/evidence",
     response_class=StreamingResponse,
-    openapi_extra=needs(Permission.EXPORT_EVIDENCE),
+    openapi_extra=needs(Permission.EXPORT_EVIDENCE) | long_job(),
 )
 def export_evidence(site: CurrentSite, registered: NamedStudy, certificate: UploadFile) -> Response:
     """The released run's evidence, encrypted to an auditor's certificate."""

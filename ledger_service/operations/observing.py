@@ -1,0 +1,57 @@
+"""Logs and times each request under its route's template, never its path."""
+
+import time
+from functools import cache
+from os import urandom
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ledger_service.operations.logs import write_line
+from ledger_service.operations.templates import Templates
+
+_BUCKETS = (0.005, 0.025, 0.1, 0.5, 2.5, 15, 120)
+
+
+class Observed:
+    def __init__(self, app: ASGIApp, templates: Templates, logs_requests: bool) -> None:
+        from prometheus_client import Histogram  # it reads its folder's name when it is imported
+
+        self._app, self._templates, self._logs_requests = app, templates, logs_requests
+        durations = Histogram(
+            "consent_ledger_request_duration_seconds",
+            "The time from a request's arrival to the end of its answer.",
+            ["method", "route", "status"],
+            buckets=_BUCKETS,
+            registry=None,
+        )
+        self._durations = cache(durations.labels)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started, status, request_id = time.perf_counter(), 500, urandom(8).hex()
+        route = self._templates.find(scope)
+        method, route = (scope["method"], route) if route else ("other", "other")
+
+        async def marking_send(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message["headers"], (b"request-id", request_id.encode())]
+            await send(message)
+
+        try:
+            return await self._app(scope, receive, marking_send)
+        finally:
+            seconds = time.perf_counter() - started
+            self._durations(method, route, status).observe(seconds)
+            if self._logs_requests or status >= 500:
+                write_line(
+                    "error" if status >= 500 else "info",
+                    "request",
+                    id=request_id,
+                    method=method,
+                    route=route,
+                    status=status,
+                    seconds=round(seconds, 4),
+                )
