@@ -1,53 +1,128 @@
 """The commands that move files in and out, under `consents` and `patients`."""
 
-from contextlib import suppress
+import csv
+import gzip
+import io
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import IO, Annotated, Any, cast
 
 import typer
 
 from consent_ledger.commands import consents, patients
 from consent_ledger.commands.shared import Encoding, Form, Order, api
 from ledger_core.errors import BadInputError, UnavailableError
+from ledger_core.files import replacing
 from ledger_core.terminal import AsJson, counted, say, say_json
+
+_COMPRESS_PAST_BYTES = 64 * 2**20
+
+IdSystem = Annotated[
+    str | None, typer.Option(metavar="URI", help="The FHIR identifier system of your numbers.")
+]
 
 
 @consents.app.command("import")
 def import_consents(
     context: typer.Context,
-    files: Annotated[list[Path], typer.Argument(help="CSV files.")],
+    files: Annotated[list[Path], typer.Argument(help="FHIR, REDCap, CSV or Excel files.")],
     form: Form,
+    id_system: IdSystem = None,
+    mapping: Annotated[
+        list[Path] | None,
+        typer.Option(help="A TOML file of columns or codes, or a table of references. Repeatable."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Store nothing.")] = False,
+    report_file: Annotated[
+        Path | None, typer.Option("--report", help="Write a CSV line for each patient.")
+    ] = None,
     date_order: Order = None,
     encoding: Encoding = "utf-8",
     as_json: AsJson = False,
 ) -> None:
     """Import consents. One bad row refuses every file, and a second import changes nothing.
 
-    The columns are patient_id, status (granted, refused or withdrawn) and signed_on, and
-    optionally valid_until and earlier_data (yes or no).
+    A table's columns are patient_id, status (granted, refused or withdrawn) and signed_on, and
+    optionally valid_until and earlier_data (yes or no). A REDCap export needs a --mapping.
     """
-    fields = {"form": form, "date_order": date_order, "encoding": encoding}
-    with api(context) as client:
+    fields = {
+        "form": form,
+        "id_system": id_system,
+        "dry_run": dry_run,
+        "reconcile": report_file is not None,
+        "date_order": date_order,
+        "encoding": encoding,
+    }
+    if report_file and report_file.resolve() in map(Path.resolve, [*files, *(mapping or [])]):
+        raise BadInputError(f"the report would overwrite {report_file}")
+    if sum(file.stat().st_size for file in files) > _COMPRESS_PAST_BYTES:
+        files = [cast(Path, _Compressed(file)) for file in files]
+    with api(context) as client, ExitStack() as stack:
+        target = report_file and stack.enter_context(replacing(report_file))
         try:
-            report = client.work("/consents/imports", {"files": files}, fields)
+            parts = {"files": files, "mapping": mapping or []}
+            report = client.work("/consents/imports", parts, fields)
         except BadInputError:
             with suppress(UnavailableError):
                 client.publish()  # the holds, if there are any
             raise
+        lines = report.pop("reconciliation")
+        if target:
+            target.write(_as_csv(lines))
+        stack.close()
         if as_json:
             say_json(report)
         else:
-            say(
-                f"Stored {counted(report['statements_stored'], 'statement')} for "
-                f"{counted(report['patients'], 'patient')} ({report['new_patients']:,} new); "
-                f"{report['statements_known']:,} were known already."
-            )
-            if report["denies_without_grant"]:
-                unmatched = counted(report["denies_without_grant"], "patient")
-                say(f"{unmatched} refused or withdrew, and had no consent on record.")
-            if report["unread_columns"]:
-                say(f"Columns not read: {', '.join(report['unread_columns'])}.")
-        client.publish()
+            say(*_described(report))
+        if not dry_run:
+            client.publish()
+
+
+class _Compressed:
+    """A file to upload. The server holds it in memory, and FHIR shrinks to a twentieth."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self.name = path, path.name
+
+    def open(self, mode: str) -> IO[bytes]:
+        if self._path.suffix.lower() in (".gz", ".xlsx"):
+            return self._path.open(mode)
+        packed = io.BytesIO()
+        with self._path.open(mode) as file, gzip.GzipFile("", "wb", 1, packed) as packer:
+            shutil.copyfileobj(file, packer)
+        packed.seek(0)
+        return packed
+
+
+def _described(report: dict[str, Any]) -> Iterator[str]:
+    yield (
+        f"{'Would store' if report['dry_run'] else 'Stored'} "
+        f"{counted(report['statements_stored'], 'statement')} for "
+        f"{counted(report['patients'], 'patient')} ({report['new_patients']:,} new); "
+        f"{report['statements_known']:,} were known already."
+    )
+    if report["denies_without_grant"]:
+        unmatched = counted(report["denies_without_grant"], "patient")
+        yield f"{unmatched} refused or withdrew, and had no consent on record."
+    if report["unread_columns"]:
+        yield f"Columns not read: {', '.join(report['unread_columns'])}."
+    for note, count in report["notes"].items():
+        yield f"{note[0].upper()}{note[1:]}: {count:,}."
+
+
+def _as_csv(lines: list[dict[str, Any]]) -> bytes:
+    from ledger_service.exchange.reports import Reconciled
+
+    text = io.StringIO()
+    writer = csv.DictWriter(text, Reconciled.model_fields)
+    writer.writeheader()
+    for line in lines:
+        # A spreadsheet would run such a number as a formula.
+        quote = "'" if line["patient_id"][0] in "=+-@" else ""
+        writer.writerow(line | {"patient_id": quote + line["patient_id"]})
+    return text.getvalue().encode()
 
 
 @patients.app.command("import")
@@ -59,7 +134,7 @@ def import_patients(
     encoding: Encoding = "utf-8",
     as_json: AsJson = False,
 ) -> None:
-    """Register every patient of a CSV file. Only the id column is read."""
+    """Register every patient of a CSV or Excel file. Only the id column is read."""
     fields = {"form": form, "id_column": id_column, "encoding": encoding}
     with api(context) as client:
         report = client.work("/patients/imports", {"file": [file]}, fields)

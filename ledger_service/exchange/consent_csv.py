@@ -1,9 +1,10 @@
 """Reads consents from a table with a row for each statement."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
+from typing import Any
 
 import polars as pl
 
@@ -14,34 +15,51 @@ from ledger_core.rules.forms import Form, form_hash
 from ledger_core.rules.records import Channel, Hold, Statement
 from ledger_service.exchange.dates import DateReader
 from ledger_service.exchange.intake import Intake
-from ledger_service.exchange.tabular import Table, read_table
+from ledger_service.exchange.reports import FileReport
+from ledger_service.exchange.tabular import Table, read_sheets
 from ledger_service.exchange.upload import Upload, folded
 from ledger_service.patients.numbers import patient_number
 
 ID_COLUMNS = ("patient_id", "patient", "patient_number")
+_REQUIRED = (ID_COLUMNS, ["status"], ["signed_on"])
 _GRANTS = {"granted": True, "refused": False, "withdrawn": False}
-_ANSWERS = {
+ANSWERS = {
     **dict.fromkeys(["yes", "y", "true", "1", "1.0", "ja", "x"], True),
     **dict.fromkeys(["no", "n", "false", "0", "0.0", "nein"], False),
 }
+MAY_WITHDRAW = re.compile("withdr|revo[kc]|refus|widerr|optout")
 # Ignoring a column like these would make a consent wider than the patient's.
 _MAY_LIMIT = re.compile(
-    "withdr|revo[kc]|refus|widerr|until|expir|valid|gültig|ablauf|^end|end(s|son|date)?$|^bis"
-    "|purpose|restrict|limit|disease|commercial|region|optout|earlier|guardian"
+    f"{MAY_WITHDRAW.pattern}|until|expir|valid|gültig|ablauf|^end|end(s|son|date)?$|^bis"
+    "|purpose|restrict|limit|disease|commercial|region|earlier|guardian"
 )
 
 
 def read_consent_table(
     upload: Upload, form: Form, dates: DateReader, encoding: str, intake: Intake
 ) -> None:
-    table = read_table(upload, encoding, ID_COLUMNS)
-    optional = [question.name for question in form.questions[1:]]
-    names = [ID_COLUMNS, ["status"], ["signed_on"], ["valid_until"], *([name] for name in optional)]
-    columns = list(map(table.column, names))
-    for spellings, column in zip(names[:3], columns, strict=False):
-        if column is None:
-            raise BadInputError(f"{table.source} has no column {spellings[0]}")
-    _note_unread_columns(table, columns, intake)
+    tables, other_sheets = read_sheets(upload, encoding, ID_COLUMNS)
+    note_unread_sheets(upload, other_sheets, intake)
+    for table in tables:
+        intake.files.append(FileReport(name=table.source, format="table", entries=len(table.cells)))
+        columns: list[str | None] = list(map(table.required, _REQUIRED))
+        columns += [table.column([name]) for name in ("valid_until", *further_questions(form))]
+        _note_unread_columns(table, columns, intake)
+        blank = pl.repeat("", len(table.cells), eager=True)
+        cells = (table.cells[column] if column else blank for column in columns)
+        rows = zip(table.row_numbers, *map(list, cells), strict=True)
+        read_rows(table, rows, form, dates, intake)
+
+
+def further_questions(form: Form) -> list[str]:
+    return [question.name for question in form.questions[1:]]
+
+
+def read_rows(
+    table: Table, rows: Iterable[Sequence[Any]], form: Form, dates: DateReader, intake: Intake
+) -> None:
+    """Each is a row's number, then its patient, status, signed_on, valid_until and answers."""
+    optional = further_questions(form)
 
     @cache
     def statement_of(status: str, signed_on: str, valid_until: str, *others: str) -> bytes | str:
@@ -62,9 +80,7 @@ def read_consent_table(
             return error.message
         return pack(Statement(form_hash(form), day, instant, Channel.IMPORT, provisions))
 
-    blank = pl.repeat("", len(table.cells), eager=True)
-    cells = (table.cells[column] if column else blank for column in columns)
-    for row, written_number, *said in zip(table.row_numbers, *map(list, cells), strict=True):
+    for row, written_number, *said in rows:
         try:
             number = patient_number(written_number)
         except BadInputError as error:
@@ -92,9 +108,9 @@ def _blaming(column: str) -> Iterator[None]:
 def _read_answers(names: list[str], cells: tuple[str, ...]) -> dict[str, bool]:
     given = {name: cell.lower() for name, cell in zip(names, cells, strict=True) if cell}
     for name, cell in given.items():
-        if cell not in _ANSWERS:
+        if cell not in ANSWERS:
             raise BadInputError(f"{name}: it must be yes, no or empty")
-    return {name: _ANSWERS[cell] for name, cell in given.items()}
+    return {name: ANSWERS[cell] for name, cell in given.items()}
 
 
 def _hold_for(status: str, signed_on: str, dates: DateReader) -> Hold | None:
@@ -118,3 +134,13 @@ def _note_unread_columns(table: Table, read: list[str | None], intake: Intake) -
                 "use valid_until or a row with the status withdrawn, or remove it"
             )
         intake.unread_columns.append(column)
+
+
+def note_unread_sheets(upload: Upload, first_lines: dict[str, str], intake: Intake) -> None:
+    for name, line in first_lines.items():
+        if MAY_WITHDRAW.search(folded(name + line)):
+            intake.problems.append(
+                f"{upload.name}: the sheet {name} may hold withdrawals, and is not understood; "
+                "give it the same columns, or remove it"
+            )
+        intake.notes["sheets passed over, because they have no rows of patients"] += 1

@@ -4,28 +4,33 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, UploadFile
 
-from ledger_service.exchange.dates import DateOrder
-from ledger_service.exchange.reports import ConsentImport, PatientImport
+from ledger_service.exchange import tables  # noqa: F401
+from ledger_service.exchange.reports import ConsentImport, ImportOptions, PatientImport
 from ledger_service.identity.permissions import Permission, needs
 from ledger_service.web import CurrentSite, Reporter, received
 
 router = APIRouter(tags=["imports"])
 
 
+class ConsentUpload(ImportOptions, extra="forbid"):
+    files: list[UploadFile]
+    mapping: list[UploadFile] = []  # noqa: RUF012
+
+
 @router.post("/consents/imports", openapi_extra=needs(Permission.IMPORT_CONSENTS))
 def import_consents(
     site: CurrentSite,
     progress: Reporter,
-    files: list[UploadFile],
-    form: Annotated[str, Form()],
-    date_order: Annotated[DateOrder | None, Form()] = None,
-    encoding: Annotated[str, Form()] = "utf-8",
+    upload: Annotated[ConsentUpload, Form(media_type="multipart/form-data")],
 ) -> ConsentImport:
-    """Import consent files. One bad row refuses them all, and a second import changes nothing."""
+    """Import FHIR, REDCap, CSV or Excel files, each as it is or compressed with gzip.
+
+    One bad row refuses them all, and a second import changes nothing.
+    """
     from ledger_service.exchange.importing import import_consents
 
-    uploads = list(map(received, files))
-    return import_consents(site, uploads, site.forms.newest(form), date_order, encoding, progress)
+    files, mappings = (list(map(received, each)) for each in (upload.files, upload.mapping))
+    return import_consents(site, files, mappings, upload, progress)
 
 
 @router.post("/patients/imports", openapi_extra=needs(Permission.IMPORT_CONSENTS))

@@ -1,9 +1,10 @@
-"""Reads delimited text as people save it: any usual separator, a title on top, empty rows."""
+"""Reads tables as people save it: any usual separator, a title on top, empty rows."""
 
 import csv
 import io
+import re
 import unicodedata
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -13,10 +14,13 @@ import polars as pl
 from ledger_core.errors import BadInputError
 from ledger_core.evidence.rows import is_column_name
 from ledger_service.exchange.upload import Upload, folded
+from ledger_service.exchange.workbooks import is_workbook, sheets_as_text
 
 MAX_COLUMNS = 2000
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
+_TOTALS = ("total", "totals", "grandtotal", "sum", "summe", "gesamt", "gesamtergebnis")
+_SUM = re.compile(r"-?[0-9][0-9., ]*")
 _CELLS_PER_CHUNK = 500_000
 
 
@@ -37,6 +41,11 @@ class Table:
         if len(found) > 1:
             raise BadInputError(f"{self.source}: {' and '.join(found)} mean the same; keep one")
         return found[0] if found else None
+
+    def required(self, names: Sequence[str]) -> str:
+        if (column := self.column(names)) is None:
+            raise BadInputError(f"{self.source} has no column {names[0]}")
+        return column
 
     def at(self, row: int, cause: object) -> str:
         return f"{self.source}, row {row}: {cause}"
@@ -63,12 +72,39 @@ class Table:
         return cells.replace(changed), [self.at(row, causes[cell]) for row, cell in bad]
 
 
+class _NoTableError(BadInputError):
+    pass
+
+
 def read_table(upload: Upload, encoding: str, id_columns: Collection[str]) -> Table:
     """The header is the row that names one of `id_columns`."""
-    text = upload.text(encoding)
-    separator, header_row, header = _find_header(upload.name, text[: 2**20], id_columns)
+    (table, *others), _ = read_sheets(upload, encoding, id_columns)
+    if others:
+        raise BadInputError(f"{upload.name} has several sheets of data; save each as a file")
+    return table
+
+
+def read_sheets(
+    upload: Upload, encoding: str, id_columns: Collection[str]
+) -> tuple[list[Table], dict[str, str]]:
+    """A file's tables, and the first line of each sheet that holds none, by its name."""
+    if not is_workbook(upload):
+        return [_parse(upload.name, upload.text(encoding), id_columns)], {}
+    tables, others = [], {}
+    for name, text in sheets_as_text(upload, id_columns).items():
+        try:
+            tables.append(_parse(f"{upload.name}, sheet {name}", text, id_columns))
+        except _NoTableError:
+            others[name] = text.lstrip('", \r\n').partition("\n")[0]
+    if not tables:
+        raise BadInputError(f"{upload.name} has no sheet with rows of {next(iter(id_columns))}")
+    return tables, others
+
+
+def _parse(source: str, text: str, id_columns: Collection[str]) -> Table:
+    separator, header_row, header = _find_header(source, text[: 2**20], id_columns)
     if len(header) > MAX_COLUMNS:
-        raise BadInputError(f"{upload.name} has more than {MAX_COLUMNS} columns")
+        raise BadInputError(f"{source} has more than {MAX_COLUMNS} columns")
     reader = _reader(text, separator, strict=True)
     del text
     width, first = len(header), header_row + 1
@@ -88,7 +124,7 @@ def read_table(upload: Upload, encoding: str, id_columns: Collection[str]) -> Ta
     except csv.Error as error:
         cause = "a cell is over 128 KB, or " if "limit" in str(error) else ""
         raise BadInputError(
-            f"{upload.name}, line {reader.line_num}: {cause}a quotation mark on or before "
+            f"{source}, line {reader.line_num}: {cause}a quotation mark on or before "
             "this line is not closed properly"
         ) from None
 
@@ -99,10 +135,19 @@ def read_table(upload: Upload, encoding: str, id_columns: Collection[str]) -> Ta
         pl.col(key) == name for key, name in zip(keys, header, strict=True)
     )
     numbered = numbered.filter(~(is_blank | is_header) | pl.col("row").is_in(list(long)))
+    if len(numbered) > 1 and _is_total(numbered.row(-1)[1:]):
+        short.pop(numbered["row"][-1], None)
+        numbered = numbered.head(-1)
     if numbered.is_empty():
-        raise BadInputError(f"{upload.name} has a header and no rows")
-    cells = _named(upload.name, numbered, header)
-    return Table(upload.name, cells, separator, width, numbered["row"], short, long)
+        raise _NoTableError(f"{source} has a header and no rows")
+    cells = _named(source, numbered, header)
+    return Table(source, cells, separator, width, numbered["row"], short, long)
+
+
+def _is_total(row: tuple[str, ...]) -> bool:
+    """A last row that a spreadsheet's user added: a label and sums."""
+    label, *others = [cell for cell in row if cell] or [""]
+    return folded(label) in _TOTALS and all(map(_SUM.fullmatch, others))
 
 
 def _reader(text: str, separator: str, *, strict: bool) -> Any:
@@ -124,7 +169,7 @@ def _find_header(source: str, top: str, id_columns: Collection[str]) -> tuple[st
     if best is None:
         first_name = next(iter(id_columns))
         problem = f"has no column {first_name}" if top.strip() else "is empty"
-        raise BadInputError(f"{source} {problem}")
+        raise _NoTableError(f"{source} {problem}")
 
     width, separator, (*above, header) = best
     for number, row in enumerate(above, 1):

@@ -1,10 +1,17 @@
-"""A file as it arrived."""
+"""A file as it arrived, perhaps compressed with gzip."""
 
+import gzip
+import io
 import re
 import unicodedata
+import zlib
 from dataclasses import dataclass
 
 from ledger_core.errors import BadInputError
+
+MAX_UNPACKED_BYTES = 2**30  # of a file that is read in one piece
+DAMAGED_GZIP = (gzip.BadGzipFile, EOFError, zlib.error)
+_GZIP = b"\x1f\x8b"
 
 
 @dataclass(frozen=True)
@@ -12,13 +19,29 @@ class Upload:
     name: str
     content: bytes
 
-    def text(self, encoding: str = "utf-8") -> str:
+    def open(self) -> io.BufferedIOBase:
+        stream = io.BytesIO(self.content)
+        return gzip.GzipFile(fileobj=stream) if self.content.startswith(_GZIP) else stream
+
+    def head(self, size: int) -> bytes:
         try:
-            return self.content.decode(encoding).removeprefix("\ufeff")
+            return self.open().read(size)
+        except DAMAGED_GZIP:
+            raise BadInputError(f"{self.name} is a damaged or incomplete gzip file") from None
+
+    def whole(self) -> bytes:
+        if len(content := self.head(MAX_UNPACKED_BYTES + 1)) > MAX_UNPACKED_BYTES:
+            raise BadInputError(f"{self.name} unpacks to more than 1 GB; split it")
+        return content
+
+    def text(self, encoding: str = "utf-8") -> str:
+        content = self.whole()
+        try:
+            return content.decode(encoding).removeprefix("\ufeff")
         except LookupError:
             raise BadInputError(f"{encoding} is not a text encoding") from None
         except UnicodeError as error:
-            line = self.content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
             raise BadInputError(
                 f"{self.name}, line {line}: this is not {encoding} text; save the file as UTF-8"
             ) from None

@@ -1,0 +1,1 @@
+"""FHIR R4 Consent, to and from statements."""
