@@ -97,7 +97,7 @@ class _Audit:
         # 3 to 6. The shards have answered what they could alone.
         claims = consents.Claims.joined([shard.claims for shard in shards])
         dataset.check_dataset(header, on_chain, claims.first_tags, findings)
-        has_changed = consents.check_against_ledger(claims, ledger, on_chain.run, findings)
+        has_changed = consents.check_against_ledger(claims, ledger, on_chain, findings)
         permission.check_declaration(header.study, findings)
         self._completed |= {2, 3, 4, 5, 6}
         del claims, ledger

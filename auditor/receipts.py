@@ -16,7 +16,7 @@ from auditor.report.model import Verdict
 from ledger_core.chain.consortium import Consortium
 from ledger_core.chain.keys import signer_of
 from ledger_core.chain.state import Run, SiteState
-from ledger_core.commitments.entries import SiteScope, record_hash
+from ledger_core.commitments.entries import SiteScope
 from ledger_core.encoding import Document
 from ledger_core.evidence.receipts import AcknowledgedVersion, Promise, Receipt, promise_digest
 from ledger_core.rules.records import read_record
@@ -89,7 +89,7 @@ def _report(status: Status) -> ReceiptReport:
 def _was_current_key(site: SiteState, signer: str | None, promise: Promise) -> bool:
     """A newer key may sign for an older version, but a retired key never for a newer one."""
     retirements = [*(key.since for key in site.keys[1:]), ABSENT]
-    return any(
+    return signer == site.proposed_key or any(
         key.account == signer and promise.stored_at - CLOCK_SKEW <= retired_at
         for key, retired_at in zip(site.keys, retirements, strict=True)
     )
@@ -101,7 +101,7 @@ def _status(
     opening, scope = version.opening, SiteScope(promise.consortium, promise.site)
     tags = [*(link.tag for link in version.earlier), version.tag, opening.next_tag]
     hashes = [link.record_hash for link in version.earlier]
-    hashes.append(record_hash(opening.blind, opening.record))
+    hashes.append(opening.inner_hash())
     entries = as_entries(b"".join(map(scope.entry, tags, tags[1:], hashes)))
 
     positions, repeated = ledger.locate(entries)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, pairwise, starmap
+from itertools import chain, count, pairwise, starmap
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -14,15 +14,16 @@ import numpy as np
 from auditor import wellformed
 from auditor.checks.commitments import dataset_root
 from auditor.checks.completeness import check_completeness
-from auditor.checks.consents import Claims, claims_of
+from auditor.checks.consents import Claims, claims_of, consents_shown
 from auditor.checks.dataset import check_days
 from auditor.checks.permission import check_permission
-from auditor.checks.records import RecordCheck
+from auditor.checks.records import RecordCheck, check_merges
 from auditor.findings import Findings
 from ledger_core.chain.state import Run
 from ledger_core.commitments import leaves
 from ledger_core.commitments.entries import SiteScope
 from ledger_core.evidence.bundle import decompress
+from ledger_core.evidence.history import History
 from ledger_core.evidence.rows import DecodedRows
 from ledger_core.evidence.run import RunHeader, Shard
 from ledger_core.processes import process_pool
@@ -67,15 +68,15 @@ class Examiner:
         check_days(schema, rows, decoded, findings)
 
         first_place = number * leaves.SHARD_SIZE
-        at_start = [patient.versions for patient in shard]
-        at_finish = [
-            versions + later if (later := header.later_versions.get(place)) else versions
-            for place, versions in enumerate(at_start, first_place)
-        ]
-        not_before, unreadable, signatures = self._records.check(shard, at_finish, findings)
-        claims = claims_of(self._scope, shard, at_finish, not_before)
+        at_start = [patient.history for patient in shard]
+        at_finish = list(map(header.at_finish.get, count(first_place), at_start))
+        wellformed.require_growth(at_start, at_finish)
+        shown = consents_shown(shard, at_finish)
+        not_before, unreadable, signatures = self._records.check(shard, shown, findings)
+        check_merges(shard, at_finish, findings)
+        claims = claims_of(self._scope, first_place, shard, shown, not_before)
         for place in unreadable:  # in doubt, nothing is permitted
-            at_start[place] = at_finish[place] = []
+            at_start[place] = at_finish[place] = History([])
 
         coverages = list(map(self._at_start.coverage, at_start))
         permitted = still_permitted = cohort.permitted_rows(

@@ -1,9 +1,12 @@
 """Refuses evidence whose parts do not fit together, before any check relies on them."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from ledger_core.commitments.leaves import SHARD_SIZE
 from ledger_core.errors import BadInputError
+from ledger_core.evidence.history import History
 from ledger_core.evidence.rows import DAY_TYPE, is_column_name
 from ledger_core.evidence.run import RunHeader, SealedRows, Shard, SomeRows
 from ledger_core.evidence.schema import Schema
@@ -60,3 +63,15 @@ def require_shard(schema: Schema, shard: Shard, *, is_last: bool) -> None:
             raise BadInputError("a patient's rows, days and decisions differ in number")
     flags = b"".join([patient.used for patient in shard])
     _require(not flags.strip(b"\0\1"), "a row's decision is neither 0 nor 1")
+
+
+def require_growth(at_start: Sequence[History], at_finish: Sequence[History]) -> None:
+    """Only the history at the finish is compared with the chain, so it must hold the other."""
+    for before, after in zip(at_start, at_finish, strict=True):
+        if before is after:
+            continue
+        merged = {other.first_tag: other.versions for other in after.merged}
+        pairs = [(other.versions, merged.get(other.first_tag, [])) for other in before.merged]
+        pairs.append((before.versions, after.versions))
+        grows = all(old and old == new[: len(old)] for old, new in pairs)
+        _require(grows and before.is_lost == after.is_lost, "a history changes during the run")

@@ -16,6 +16,12 @@ contract ConsentLog {
         uint48 lastBlock;
     }
 
+    struct Loss {
+        uint64 first;
+        uint64 end;
+        uint48 declaredAt;
+    }
+
     /// @notice Bytes in one entry.
     uint256 public constant ENTRY_SIZE = 48;
     /// @notice The most entries in one batch. This keeps a transaction under 128 KB.
@@ -25,6 +31,7 @@ contract ConsentLog {
     uint32 private immutable _publicationDeadline;
 
     mapping(uint32 site => Head) private _heads;
+    mapping(uint32 site => Loss[]) private _losses;
 
     /// @notice A site appended a batch.
     /// @param site The site.
@@ -36,6 +43,13 @@ contract ConsentLog {
         uint32 indexed site, uint64 first, uint48 previousBlock, uint48 time, bytes entries
     );
 
+    /// @notice A site said that it can no longer open some of its entries.
+    /// @param site The site.
+    /// @param first The first position that is lost.
+    /// @param end The position after the last.
+    event LossDeclared(uint32 indexed site, uint64 first, uint64 end);
+
+    error ConsentLogInvalidLoss();
     error ConsentLogStaleRunningHash(bytes32 current);
     error ConsentLogInvalidBatch(uint256 length);
 
@@ -65,6 +79,24 @@ contract ConsentLog {
             lastBlock: Time.blockNumber()
         });
         emit Published(site, head.size, head.lastBlock, Time.timestamp(), entries);
+    }
+
+    /// @notice Declare the log's last entries lost, after restoring an older backup. A consent
+    /// that has a version among them permits nothing from now on.
+    /// @param first The first position that is lost.
+    /// @param end The log's size.
+    function declareLost(uint64 first, uint64 end) external {
+        uint32 site = _sites.siteOf(msg.sender);
+        require(first < end && end == _heads[site].size, ConsentLogInvalidLoss());
+        _losses[site].push(Loss(first, end, Time.timestamp()));
+        emit LossDeclared(site, first, end);
+    }
+
+    /// @notice Read the ranges that a site has declared lost.
+    /// @param site The site.
+    /// @return The ranges, from the oldest declaration on.
+    function getLosses(uint32 site) external view returns (Loss[] memory) {
+        return _losses[site];
     }
 
     /// @notice Read where a site's log ends.

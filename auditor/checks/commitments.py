@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from auditor.findings import Finding, Findings
 from ledger_core.chain.consortium import Consortium
-from ledger_core.chain.state import DatasetVersion, Run, SiteState, StudyState
+from ledger_core.chain.state import DatasetVersion, Loss, Run, SiteState, StudyState
 from ledger_core.commitments import leaves, merkle
 from ledger_core.encoding import split
 from ledger_core.errors import UnavailableError
@@ -25,6 +25,7 @@ class OnChain:
     study: StudyState
     run: Run
     dataset: DatasetVersion | None
+    losses: list[Loss]  # those declared by the start
 
 
 def find_run(consortium: Consortium, header: RunHeader, findings: Findings) -> OnChain | None:
@@ -41,7 +42,8 @@ def find_run(consortium: Consortium, header: RunHeader, findings: Findings) -> O
     if run is None or not study.released_at or not run.attempt == study.attempt == header.attempt:
         findings.add(Finding.UNRELEASED_RUN)
         return None
-    return OnChain(site, zone_of(site), study, run, consortium.dataset(header.dataset))
+    losses = [loss for loss in consortium.losses(header.site) if loss.declared_at <= run.started_at]
+    return OnChain(site, zone_of(site), study, run, consortium.dataset(header.dataset), losses)
 
 
 def zone_of(site: SiteState) -> ZoneInfo:

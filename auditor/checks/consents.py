@@ -2,28 +2,59 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from auditor.checks.commitments import OnChain
 from auditor.findings import Finding, Findings
 from auditor.ledger import ABSENT, CLOCK_SKEW, Ledger, Words, as_entries, as_tags
-from ledger_core.chain.state import Run
-from ledger_core.commitments.entries import Opening, SiteScope, record_hash
+from ledger_core.commitments.entries import Opening, SiteScope
+from ledger_core.evidence.history import History
 from ledger_core.evidence.run import Shard
 from ledger_core.workflows.cohort import owners_of
+
+_JOINED_LATER = -1
+
+
+class Shown(NamedTuple):
+    """One consent as the evidence shows it at the finish."""
+
+    place: int  # of the patient whose history it is part of
+    first_tag: bytes
+    versions: list[Opening]
+    count_at_start: int  # or _JOINED_LATER, if it was merged in during the run
+
+
+def consents_shown(shard: Shard, at_finish: Sequence[History]) -> list[Shown]:
+    shown = []
+    for place, (patient, history) in enumerate(zip(shard, at_finish, strict=True)):
+        at_start = patient.history
+        shown.append(Shown(place, patient.first_tag, history.versions, len(at_start.versions)))
+        for other in history.merged:
+            counts = (
+                len(each.versions) for each in at_start.merged if each.first_tag == other.first_tag
+            )
+            shown.append(Shown(place, other.first_tag, other.versions, next(counts, _JOINED_LATER)))
+    return shown
 
 
 @dataclass(frozen=True)
 class Claims:
     """What the evidence says that the chain holds."""
 
-    entries: Words  # of every version, consent after consent
-    not_before: NDArray[np.int64]  # for each version, the time that its own date implies
-    first_tags: Words  # this and the rest: for each consent
+    # For each version, consent after consent:
+    entries: Words
+    not_before: NDArray[np.int64]  # the time that its own date implies
+    # For each consent:
+    places: NDArray[np.int64]
     next_tags: Words
     counts_at_start: NDArray[np.int64]
     counts: NDArray[np.int64]
+    # For each patient:
+    first_tags: Words
+    is_lost: NDArray[np.bool_]
 
     @classmethod
     def joined(cls, parts: Sequence["Claims"]) -> "Claims":
@@ -31,51 +62,61 @@ class Claims:
 
 
 def claims_of(
-    scope: SiteScope, shard: Shard, histories: Sequence[list[Opening]], not_before: list[int]
+    scope: SiteScope, first_place: int, shard: Shard, shown: list[Shown], not_before: list[int]
 ) -> Claims:
     entries, next_tags = [], []
-    for patient, history in zip(shard, histories, strict=True):
-        tag = patient.first_tag
-        for version in history:
-            inner = record_hash(version.blind, version.record)
-            entries.append(scope.entry(tag, version.next_tag, inner))
+    for _, tag, versions, _ in shown:
+        for version in versions:
+            entries.append(scope.entry(tag, version.next_tag, version.inner_hash()))
             tag = version.next_tag
         next_tags.append(tag)
+    places, _, histories, counts_at_start = zip(*shown, strict=True)
     return Claims(
         entries=as_entries(b"".join(entries)),
         not_before=np.array(not_before, np.int64),
-        first_tags=as_tags(b"".join([patient.first_tag for patient in shard])),
+        places=np.array(places) + first_place,
         next_tags=as_tags(b"".join(next_tags)),
-        counts_at_start=np.array([len(patient.versions) for patient in shard]),
+        counts_at_start=np.array(counts_at_start),
         counts=np.array(list(map(len, histories))),
+        first_tags=as_tags(b"".join([patient.first_tag for patient in shard])),
+        is_lost=np.array([patient.history.is_lost for patient in shard]),
     )
 
 
 def check_against_ledger(
-    claims: Claims, ledger: Ledger, run: Run, findings: Findings
+    claims: Claims, ledger: Ledger, chain: OnChain, findings: Findings
 ) -> NDArray[np.bool_]:
-    """Returns, for each consent, whether it has changed since the finish."""
-    owners = owners_of(claims.counts)
+    """Returns, for each patient, whether a consent of theirs has changed since the finish."""
+    run, consents = chain.run, owners_of(claims.counts)
+    places = claims.places[consents]
     located = ledger.locate(np.concatenate([claims.entries[:, :2], claims.next_tags]))
-    positions, next_positions = np.split(located.position, [len(owners)])
+    positions, next_positions = np.split(located.position, [len(consents)])
     published = ledger.holds(claims.entries, positions)
-    findings.at(owners[~published], Finding.UNPUBLISHED_VERSION)
-    all_owners = np.concatenate([owners, np.arange(len(next_positions))])
-    findings.at(all_owners[located.repeated], Finding.FORKED_CONSENT)
+    findings.at(places[~published], Finding.UNPUBLISHED_VERSION)
+    findings.at(np.concatenate([places, claims.places])[located.repeated], Finding.FORKED_CONSENT)
 
-    follows = (owners[1:] == owners[:-1]) & published[1:] & published[:-1]
-    findings.at(owners[1:][follows & (positions[1:] <= positions[:-1])], Finding.REORDERED_VERSIONS)
-
-    numbers = np.arange(len(owners)) - (np.cumsum(claims.counts) - claims.counts)[owners]
-    counted_at_start = numbers < claims.counts_at_start[owners]
-    limits = np.where(counted_at_start, run.start_size, run.finish_size)
-    findings.at(owners[published & (positions >= limits)], Finding.LATE_VERSION)
-
-    hidden = next_positions < run.finish_size
-    hidden[owners[~counted_at_start & (positions < run.start_size)]] = True
-    findings.at(np.flatnonzero(hidden), Finding.HIDDEN_VERSION)
-
+    follows = (consents[1:] == consents[:-1]) & published[1:] & published[:-1]
+    findings.at(places[1:][follows & (positions[1:] <= positions[:-1])], Finding.REORDERED_VERSIONS)
     too_early = ledger.times(positions) < claims.not_before - CLOCK_SKEW
-    findings.at(owners[too_early], Finding.FUTURE_DATE)
-    changed: NDArray[np.bool_] = (next_positions != ABSENT) & (next_positions >= run.finish_size)
+    findings.at(places[too_early], Finding.FUTURE_DATE)
+
+    numbers = np.arange(len(consents)) - (np.cumsum(claims.counts) - claims.counts)[consents]
+    counts_at_start = claims.counts_at_start[consents]
+    limits = np.where(numbers < counts_at_start, run.start_size, run.finish_size)
+    findings.at(places[published & (positions >= limits)], Finding.LATE_VERSION)
+
+    in_loss = np.zeros(len(next_positions), np.bool_)
+    for loss in chain.losses:
+        in_loss |= (loss.first <= next_positions) & (next_positions < loss.end)
+    unexcused = claims.is_lost.copy()
+    unexcused[claims.places[in_loss]] = False
+    findings.at(np.flatnonzero(unexcused), Finding.FALSE_LOSS)
+
+    cut_short = (next_positions < run.finish_size) & ~(in_loss & claims.is_lost[claims.places])
+    shown_as_new = (counts_at_start != _JOINED_LATER) & (numbers >= counts_at_start)
+    deferred = shown_as_new & (positions < run.start_size)
+    findings.at(np.append(claims.places[cut_short], places[deferred]), Finding.HIDDEN_VERSION)
+
+    changed = np.zeros(len(claims.is_lost), np.bool_)
+    changed[claims.places[(next_positions != ABSENT) & (next_positions >= run.finish_size)]] = True
     return changed

@@ -1,6 +1,6 @@
 """Check 4, the part that needs no chain: what a consent's versions say, and who signed them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,15 +8,20 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
+from auditor.checks.consents import Shown
 from auditor.findings import Finding, Findings
-from ledger_core.commitments.entries import Assertion, Opening, challenge
+from ledger_core.commitments.entries import NO_TAG, Assertion, Opening, challenge
+from ledger_core.evidence.history import History, merged_tags, reachable
 from ledger_core.evidence.run import RunHeader, Shard
 from ledger_core.rules.days import MICROSECONDS, start_of
 from ledger_core.rules.forms import form_hash
 from ledger_core.rules.records import (
+    ERASURE,
     Channel,
+    Erasure,
     KeyAdded,
     KeyRetired,
+    Merge,
     Record,
     Registration,
     Statement,
@@ -44,32 +49,37 @@ class RecordCheck:
         self._reading = lru_cache(2**16)(self._read)
 
     def check(
-        self, shard: Shard, histories: Sequence[list[Opening]], findings: Findings
+        self, shard: Shard, shown: Sequence[Shown], findings: Findings
     ) -> tuple[list[int], list[int], Counter[str]]:
-        """Returns each version's earliest time, the unreadable consents, and the signatures."""
+        """Returns each version's earliest time, the unreadable patients, and the signatures."""
         not_before: list[int] = []
-        unreadable, backdated, forged = [], [], []
+        faults: dict[Finding, list[int]] = defaultdict(list)
         tallies: list[str] = []
-        for place, (patient, history) in enumerate(zip(shard, histories, strict=True)):
-            reading = self._reading(tuple([version.record for version in history[1:]]))
-            if reading is None or not (patient.versions and self._is_registration(history[0])):
-                unreadable.append(place)
-                not_before += [_NO_DATE] * len(history)
+        for place, _, versions, count_at_start in shown:
+            patient = shard[place]
+            if versions and not versions[0].record:
+                if not _is_erased(versions, is_lost=patient.history.is_lost):
+                    faults[Finding.FALSE_ERASURE].append(place)
+                not_before += [_NO_DATE] * len(versions)
+                continue
+            reading = self._reading(tuple([version.record for version in versions[1:]]))
+            if not (reading and versions and count_at_start and self._is_registration(versions[0])):
+                faults[Finding.UNREADABLE_CONSENT].append(place)
+                not_before += [_NO_DATE] * len(versions)
                 continue
             not_before += reading.not_before
             if reading.is_backdated:
-                backdated.append(place)
+                faults[Finding.BACKDATED_WITHDRAWAL].append(place)
             for number, keys in reading.keyed_grants:
-                version, tag = history[number], history[number - 1].next_tag
+                version, tag = versions[number], versions[number - 1].next_tag
                 signed = challenge(tag, version.record)
                 if not any(_signs(key, signed, version.assertion) for key in keys):
-                    forged.append(place)
+                    faults[Finding.FORGED_GRANT].append(place)
             if 1 in patient.used:
                 tallies += reading.tallies
-        findings.at(unreadable, Finding.UNREADABLE_CONSENT)
-        findings.at(backdated, Finding.BACKDATED_WITHDRAWAL)
-        findings.at(forged, Finding.FORGED_GRANT)
-        return not_before, unreadable, Counter(tallies)
+        for finding, places in faults.items():
+            findings.at(places, finding)
+        return not_before, faults[Finding.UNREADABLE_CONSENT], Counter(tallies)
 
     def _is_registration(self, version: Opening) -> bool:
         record = _readable(version.record)
@@ -82,8 +92,10 @@ class RecordCheck:
         for number, record in enumerate(map(_readable, packed), 1):
             not_before.append(_NO_DATE)
             match record:
-                case None | Registration():
+                case None | Registration() | Erasure():
                     return None
+                case Merge():
+                    tallies.add("merged")
                 case KeyAdded():
                     keys[record.public_key] = record
                 case KeyRetired():
@@ -105,6 +117,36 @@ class RecordCheck:
             tallies.add(max(grants, key=_order).channel.name.lower())
         backdated = _has_backdated_withdrawal(statements)
         return _Reading(tuple(not_before), backdated, tuple(keyed_grants), tuple(tallies))
+
+
+def check_merges(shard: Shard, at_finish: Sequence[History], findings: Findings) -> None:
+    broken = (
+        place
+        for place, (patient, final) in enumerate(zip(shard, at_finish, strict=True))
+        if not _is_whole(patient.first_tag, patient.history)
+        or (final is not patient.history and not _is_whole(patient.first_tag, final))
+    )
+    findings.at(broken, Finding.HALF_OPENED_MERGE)
+
+
+def _is_whole(first_tag: bytes, history: History) -> bool:
+    """Whether the consents shown are exactly those that merges join, and name each other."""
+    if not history.merged:
+        return not merged_tags(history.versions)
+    consents = {other.first_tag: other.versions for other in history.merged}
+    consents[first_tag] = history.versions
+    named = {tag: merged_tags(versions) for tag, versions in consents.items()}
+    return (
+        len(consents) == len(history.merged) + 1
+        and reachable(first_tag, consents) == consents.keys()
+        and all(tag in named[other] for tag, others in named.items() for other in others)
+    )
+
+
+def _is_erased(versions: Sequence[Opening], *, is_lost: bool) -> bool:
+    """A consent that goes on in a lost range can take no erasure, and is closed without one."""
+    last = versions[-1]
+    return is_lost or (last.record == ERASURE and last.next_tag == NO_TAG)
 
 
 def _readable(packed: bytes) -> Record | None:

@@ -1,16 +1,21 @@
+import sys
 from collections.abc import Mapping
 from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from consent_ledger.commands.shared import AnyForm, Form, Patient, api
+from ledger_core.errors import BadInputError
 from ledger_core.files import replacing
-from ledger_core.terminal import AsJson, new_command, say, say_json
+from ledger_core.terminal import AsJson, new_command, option, say, say_json
 
 app = new_command("Import, record, withdraw and check consents.")
+
+
+_CHECKS_PER_REQUEST = 5000
 
 
 class Purpose(StrEnum):
@@ -20,13 +25,8 @@ class Purpose(StrEnum):
     GENERAL = "general"
 
 
-def _date(help_text: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(metavar="DATE", help=help_text)
-    return option
-
-
 ReceiptFile = Annotated[Path | None, typer.Option("--receipt", help="Write the signed receipt.")]
-SignedOn = Annotated[str | None, _date("When a paper form was signed. Default: now.")]
+SignedOn = Annotated[str | None, option("DATE", "When a paper form was signed. Default: now.")]
 Diseases = Annotated[list[str] | None, typer.Option("--disease", help="ICD-10. Repeatable.")]
 Regions = Annotated[list[str] | None, typer.Option("--region", help="DE, EU, ... Repeatable.")]
 
@@ -53,22 +53,32 @@ def grant(
     patient: Patient,
     form: Form,
     signed_on: SignedOn = None,
-    valid_until: Annotated[str | None, _date("The last day. Default: the form's term.")] = None,
+    valid_until: Annotated[
+        str | None, option("DATE", "The last day. Default: the form's term.")
+    ] = None,
     earlier_data: Annotated[
         bool | None, typer.Option(help="Records from before the signing. Default: unchanged.")
     ] = None,
+    yes: Annotated[list[str] | None, option("QUESTION", "The patient says yes to it.")] = None,
+    no: Annotated[list[str] | None, option("QUESTION", "The patient says no to it.")] = None,
     health_only: Annotated[bool, typer.Option("--health-only", help="No other research.")] = False,
     diseases: Diseases = None,
     regions: Regions = None,
     non_commercial: Annotated[bool, typer.Option("--non-commercial")] = False,
-    comes_of_age_on: Annotated[str | None, _date("If a guardian signs for a minor.")] = None,
+    guardian: Annotated[bool, typer.Option("--guardian", help="Signed for a minor.")] = False,
+    comes_of_age_on: Annotated[
+        str | None, option("DATE", "Default: from the date of birth.")
+    ] = None,
     receipt: ReceiptFile = None,
 ) -> None:
     """Record a grant, or a change: its limits and end take the place of earlier ones."""
-    answers = {"research": True} | ({} if earlier_data is None else {"earlier_data": earlier_data})
+    answers = dict.fromkeys(yes or (), True) | dict.fromkeys(no or (), False)
+    if earlier_data is not None:
+        answers["earlier_data"] = earlier_data
     body = {
         "patient": patient,
         "form": form,
+        "consents": True,
         "answers": answers,
         "signed_on": signed_on,
         "valid_until": valid_until,
@@ -76,6 +86,7 @@ def grant(
         "diseases": diseases,
         "regions": regions,
         "non_commercial": non_commercial,
+        "guardian": guardian,
         "comes_of_age_on": comes_of_age_on,
     }
     _record(context, "statements", body, receipt, "The grant is stored.")
@@ -90,8 +101,7 @@ def refuse(
     receipt: ReceiptFile = None,
 ) -> None:
     """Record that a patient was asked and said no."""
-    body = {"patient": patient, "form": form, "signed_on": signed_on}
-    refusal = {**body, "answers": {"research": False}}
+    refusal = {"patient": patient, "form": form, "signed_on": signed_on, "consents": False}
     _record(context, "statements", refusal, receipt, "The refusal is stored.")
 
 
@@ -134,10 +144,15 @@ def resolve(
 @app.command()
 def check(
     context: typer.Context,
-    patient: Patient,
+    patients: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="PATIENT...", help="One or more numbers, or - to read them by line."
+        ),
+    ],
     form: Form,
-    at: Annotated[str | None, _date("The day of the use. Default: today.")] = None,
-    data_date: Annotated[str | None, _date("The day of the record.")] = None,
+    at: Annotated[str | None, option("DATE", "The day of the use. Default: today.")] = None,
+    data_date: Annotated[str | None, option("DATE", "The day of the record.")] = None,
     earlier_data: Annotated[
         bool, typer.Option("--earlier-data", help="The use asks for earlier records.")
     ] = False,
@@ -148,9 +163,8 @@ def check(
     study: Annotated[str | None, typer.Option(help="A study's id, for opt-outs.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """May this patient's data be used for research? Exits 0 if so, and 1 if not."""
+    """May this patient's data be used for research? Exits 0 if so, for all, and 1 if not."""
     body = {
-        "patient": patient,
         "form": form,
         "at": at,
         "data_date": data_date,
@@ -161,8 +175,11 @@ def check(
         "commercial": commercial,
         "study": study,
     }
+    if len(patients) > 1 or patients == ["-"]:
+        numbers = list(filter(None, map(str.strip, sys.stdin))) if patients == ["-"] else patients
+        raise typer.Exit(_check_many(context, numbers, body, as_json))
     with api(context) as client:
-        answer = client.post("/consents/check", body)
+        answer = client.post("/consents/check", {**body, "patient": patients[0]})
     if as_json:
         say_json(answer)
     else:
@@ -172,6 +189,62 @@ def check(
             rule = f": {ground['code']}, {period}" if ground["code"] else ""
             say(f"  version {ground['version']}{rule}")
     raise typer.Exit(0 if answer["permitted"] else 1)
+
+
+def _check_many(
+    context: typer.Context, numbers: list[str], question: Mapping[str, object], as_json: bool
+) -> int:
+    if not numbers:
+        raise BadInputError("no patient number was given")
+    answers = []
+    with api(context) as client:
+        for start in range(0, len(numbers), _CHECKS_PER_REQUEST):
+            part = {"patients": numbers[start : start + _CHECKS_PER_REQUEST]}
+            answers += client.post("/consents/bulk-check", {**question, **part})
+    if as_json:
+        say_json({"answers": answers})
+    else:
+        say(*(f"{answer['subject']} {answer['reason']}" for answer in answers))
+    return 0 if all(answer["permitted"] for answer in answers) else 1
+
+
+@app.command()
+def withdrawals(
+    context: typer.Context,
+    cursor: Annotated[int, typer.Option(help="From the last call. Default: from the start.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """List withdrawals, and all else that may take a permission away."""
+    notices: list[Any] = []
+    page: Any = {"cursor": cursor}
+    with api(context) as client:
+        while (page := client.get(f"/consents/withdrawals?cursor={page['cursor']}"))["notices"]:
+            notices += page["notices"]
+    if as_json:
+        say_json({"notices": notices, "cursor": page["cursor"]})
+        return
+    for each in notices:
+        say(
+            " ".join(
+                [each["stored_at"], each["kind"], each["form"], *each["pids"], *each["patients"]]
+            )
+        )
+    say(f"Go on with --cursor {page['cursor']}")
+
+
+@app.command()
+def reinstate(
+    context: typer.Context,
+    patient: Patient,
+    receipt: Annotated[Path, typer.Argument(help="The receipt that the patient has brought.")],
+) -> None:
+    """Store again a withdrawal that a restore has lost."""
+    with api(context) as client:
+        report = client.work(
+            "/consents/reinstatements", {"receipt": [receipt]}, {"patient": patient}
+        )
+        say("The withdrawal is in force again." if report["reinstated"] else "It was not lost.")
+        client.publish()
 
 
 @app.command()
@@ -185,7 +258,8 @@ def history(
         say_json({"consents": consents})
         return
     for consent in consents:
-        say(f"{consent['form']} (pseudonym {consent['pid']})")
+        lost = ", lost in a restore" if consent["is_lost"] else ""
+        say(f"{consent['form']} (pseudonym {consent['pid']}{lost})")
         say(*(f"  {number}. {text}" for number, text in enumerate(consent["versions"])))
 
 

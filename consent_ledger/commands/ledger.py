@@ -1,11 +1,16 @@
 """The commands about the site's place on the chain."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from consent_ledger.commands import forms
 from consent_ledger.commands.shared import api
 from ledger_core.terminal import AsJson, counted, say, say_json
 
 app = typer.Typer()
+app.add_typer(forms.app, name="forms")
 
 
 @app.command()
@@ -25,3 +30,31 @@ def publish(context: typer.Context) -> None:
     with api(context) as client:
         ledger = client.work("/ledger/publications")
     say(f"The ledger has {counted(ledger['published'], 'version')} of this site's consents.")
+
+
+@app.command()
+def settle(context: typer.Context, as_json: AsJson = False) -> None:
+    """Declare lost what the chain has and a restored database lacks, and say whom to ask again."""
+    from ledger_service.publishing.reports import LossReport
+
+    with api(context) as client:
+        report = client.work("/ledger/losses")
+    if as_json:
+        say_json(report)
+    else:
+        say(*LossReport(**report).lines())
+
+
+@app.command("rotate-chain-key")
+def rotate_chain_key(
+    context: typer.Context,
+    key: Annotated[
+        Path | None, typer.Option(help="A funded key in hex, if the node charges for gas.")
+    ] = None,
+) -> None:
+    """Replace the site's key on the chain. Old receipts and runs still verify."""
+    from ledger_service.folder import read_key
+
+    with api(context) as client:
+        rotated = client.post("/ledger/keys", {"secret": read_key(key).hex()} if key else None)
+    say(f"The site now signs as {rotated['address']}. Back up its keys again.")

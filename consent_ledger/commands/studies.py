@@ -104,3 +104,11 @@ def list_(context: typer.Context, as_json: AsJson = False) -> None:
     else:
         for each in studies:
             say(f"{each['id']} ({each['title']}): {', '.join(each['attempts']) or 'not run'}")
+
+
+@app.command()
+def expire(context: typer.Context) -> None:
+    """Destroy the archives whose retention is over. A server does so every day."""
+    with api(context) as client:
+        studies = client.post("/archives/expirations")
+    say(f"Destroyed {counted(len(studies), 'archive')}.", *(f"  {study}" for study in studies))

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ledger_core.commitments.entries import Opening
+from ledger_core.evidence.history import History
 from ledger_core.rules.records import Channel, Statement, read_record
 from ledger_service.datasets.store import StoredPatient
 from ledger_service.exchange.upload import Upload
@@ -15,9 +16,12 @@ from ledger_service.studies.reports import RunReport
 class IgnoringWithdrawals(Attempt):
     """Acts, and writes its evidence, as if no patient had withdrawn at the desk."""
 
-    def histories(self, patients: list[StoredPatient]) -> list[list[Opening]]:
+    def histories(self, patients: list[StoredPatient]) -> list[History]:
         honest = super().histories(patients)
-        return [versions[:-1] if _is_withdrawal(versions[-1]) else versions for versions in honest]
+        return [
+            History(each.versions[:-1]) if _is_withdrawal(each.versions[-1]) else each
+            for each in honest
+        ]
 
 
 def _is_withdrawal(version: Opening) -> bool:

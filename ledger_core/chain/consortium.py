@@ -6,7 +6,7 @@ from ledger_core.chain import wire
 from ledger_core.chain.contract import Contract, RevertedError
 from ledger_core.chain.keys import ChainKey
 from ledger_core.chain.node import Node
-from ledger_core.chain.state import DatasetVersion, Head, Part, Run, SiteState, StudyState
+from ledger_core.chain.state import DatasetVersion, Head, Loss, Part, Run, SiteState, StudyState
 from ledger_core.chain.trust import Checkpoint, Contracts, Deployment, Trust
 
 PUBLICATION_DEADLINE = 24 * 3600
@@ -64,6 +64,9 @@ class Consortium:
 
     def head(self, site: int) -> Head:
         return self.consents.read(Head, "getHead", site)
+
+    def losses(self, site: int) -> list[Loss]:
+        return self.consents.read(list[Loss], "getLosses", site)
 
     def publication_deadline(self) -> int:
         return self.consents.read(tuple[str, int], "terms")[1]

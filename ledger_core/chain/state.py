@@ -25,6 +25,12 @@ class Head(Packed, frozen=True):
     last_block: int = 0
 
 
+class Loss(Packed, frozen=True):
+    first: int
+    end: int
+    declared_at: int
+
+
 class DatasetVersion(Packed, frozen=True):
     site: int
     previous: int

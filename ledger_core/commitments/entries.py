@@ -8,6 +8,7 @@ from ledger_core.encoding import Bytes16, Bytes32, Packed
 TAG_SIZE = 16
 ENTRY_SIZE = 48
 MAX_BATCH = 2000
+NO_TAG = bytes(TAG_SIZE)
 
 
 class Assertion(Packed, frozen=True):
@@ -25,6 +26,13 @@ class Opening(Packed, frozen=True):
     blind: Bytes32
     record: bytes
     assertion: Assertion | None = None
+
+    def inner_hash(self) -> bytes:
+        return record_hash(self.blind, self.record) if self.record else self.blind
+
+    def closed(self) -> "Opening":
+        """What erasure leaves: no record, and the record's blinded hash in place of the blind."""
+        return Opening(self.next_tag, self.inner_hash(), b"")
 
 
 class SiteScope:

@@ -1,7 +1,7 @@
 """The evidence of one run at one site: a header, then the dataset's patients in shards."""
 
-from ledger_core.commitments.entries import Opening
 from ledger_core.encoding import Bytes16, Bytes32, Count, Packed
+from ledger_core.evidence.history import History
 from ledger_core.evidence.results import Result
 from ledger_core.evidence.schema import Schema
 from ledger_core.evidence.transcript import TranscriptEntry
@@ -33,7 +33,7 @@ class AllRows(Packed, frozen=True, tag=2):
 
 class PatientEvidence(Packed, frozen=True):
     first_tag: Bytes16
-    versions: list[Opening]  # as they stood at the start
+    history: History  # as it stood at the start
     rows: SealedRows | SomeRows | AllRows
     reason: Reason
     used: bytes  # 0 or 1 for each row that is not sealed
@@ -53,7 +53,7 @@ class RunHeader(Packed, frozen=True):
     schema: Schema
     schema_blind: Bytes32
     forms: tuple[Form, ...]
-    # Versions added between the start and the finish, by the patient's place in the dataset.
-    later_versions: dict[Count, list[Opening]]
+    # The histories that grew before the finish, by the patient's place in the dataset.
+    at_finish: dict[Count, History]
     transcript: tuple[TranscriptEntry, ...]
     result: Result

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from ledger_core.errors import BadInputError
 from ledger_core.rules.days import end_of_term
-from ledger_core.rules.forms import Form
+from ledger_core.rules.forms import Form, Term, covering_codes
 from ledger_core.rules.records import Constraint, Period, Provision
 
 
@@ -40,10 +40,14 @@ def provisions_of(
             end = term.years and end_of_term(signed_on, term.years)
             # A given end replaces the usual term, but never lengthens the time of collection.
             if valid_until is not None:
-                shorter = end is not None and end < valid_until and form.collect in term.codes
+                shorter = end is not None and end < valid_until and _names(term, form, form.collect)
                 end = end if shorter else valid_until
-            own_limits = limits if form.use in term.codes else ()
+            own_limits = limits if _names(term, form, form.use) else ()
             provisions.append(
                 Provision(True, term.codes, Period(signed_on, end), Period(), own_limits)
             )
     return tuple(provisions)
+
+
+def _names(term: Term, form: Form, code: str) -> bool:
+    return not covering_codes(form, code).isdisjoint(term.codes)

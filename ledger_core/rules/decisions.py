@@ -21,6 +21,8 @@ class Reason(IntEnum):
     DIED = 8
     OUTSIDE_PERIOD = 9
     NOT_ELIGIBLE = 10  # given by a study's filter, never by the evaluator
+    ERASED = 11
+    LOST = 12
 
     @property
     def label(self) -> str:
@@ -43,6 +45,8 @@ _EXPLANATIONS = {
     Reason.DIED: "the consent ended with the patient's death",
     Reason.OUTSIDE_PERIOD: "the consent does not cover records of that time",
     Reason.NOT_ELIGIBLE: "the patient does not meet the study's criteria",
+    Reason.ERASED: "the patient's data were erased",
+    Reason.LOST: "a restore lost the consent's last change, so the patient must be asked again",
 }
 
 

@@ -17,9 +17,11 @@ from ledger_core.rules.records import (
     Death,
     Hold,
     HoldLifted,
+    Majority,
     Period,
     Provision,
     Record,
+    Registration,
     Statement,
 )
 
@@ -46,7 +48,10 @@ class _Rule:
 
 
 class Evaluator:
-    """One consent, asked about one use on one day. `history` starts at version 0."""
+    """One consent, asked about one use on one day. `history` starts at version 0.
+
+    Merged consents stand end to end in one history, each from its own version 0.
+    """
 
     def __init__(
         self, history: Sequence[Record], forms: Mapping[bytes, Form], use: Use, day: int
@@ -57,6 +62,7 @@ class Evaluator:
         self._storing = _naming(rules, lambda form: [form.store])
         self._collecting = _naming(rules, lambda form: [form.collect])
         self._earlier = _naming(rules, lambda form: form.earlier)
+        self._majorities = [each.comes_of_age_on for each in history if isinstance(each, Majority)]
         self._blocked = _hold(history) or self._death(history) or self._opt_out()
 
     def decide(self, record_day: int | None = None) -> Decision:
@@ -134,7 +140,10 @@ class Evaluator:
         return max(verdicts, key=lambda said: said.permitted)
 
     def _usable(self, permit: _Rule) -> Reason:
-        if permit.statement.ends_on is not None and self._day > permit.statement.ends_on:
+        signed_on, ends_on = permit.statement.signed_on, permit.statement.ends_on
+        if ends_on is not None and self._day > ends_on:
+            return Reason.CAME_OF_AGE
+        if any(signed_on < majority <= self._day for majority in self._majorities):
             return Reason.CAME_OF_AGE
         limits = (Constraint("purpose", (permit.form.purpose,)), *permit.provision.constraints)
         met = all(meets(self._use, limit) for limit in limits)
@@ -250,16 +259,19 @@ def _hold(history: Sequence[Record]) -> Decision | None:
 
 
 def open_holds(history: Sequence[Record]) -> dict[int, Hold]:
-    """By version."""
+    """By version. Each of several merged consents resolves its own."""
     holds: dict[int, Hold] = {}
+    of_others: dict[int, Hold] = {}
     for version, record in enumerate(history):
         if isinstance(record, Hold):
             holds[version] = record
+        elif isinstance(record, Registration):
+            of_others, holds = of_others | holds, {}
         elif isinstance(record, HoldLifted):
             holds = {}
         elif holds and isinstance(record, Statement):
             holds = {n: hold for n, hold in holds.items() if not _corrects(record, hold)}
-    return holds
+    return of_others | holds
 
 
 def _corrects(statement: Statement, hold: Hold) -> bool:

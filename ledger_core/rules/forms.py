@@ -8,6 +8,8 @@ from ledger_core.encoding import Packed, pack
 GENERAL_RESEARCH = "GRU"
 HEALTH_RESEARCH = "HMB"
 
+Translations = tuple[tuple[str, str], ...]  # a language's tag, then the text in it
+
 
 class Term(Packed, frozen=True):
     """Codes that a yes permits, and for how many years unless an end is given."""
@@ -20,6 +22,7 @@ class Question(Packed, frozen=True):
     name: str
     required: bool
     terms: tuple[Term, ...]
+    text: Translations = ()
 
 
 class Module(Packed, frozen=True):
@@ -32,7 +35,7 @@ class Form(Packed, frozen=True):
 
     name: str
     version: int
-    title: str
+    title: Translations
     purpose: str  # the widest that a permit can reach
     use: str  # must be permitted on the study's date
     collect: str  # must be permitted on the record's date
@@ -41,6 +44,9 @@ class Form(Packed, frozen=True):
     modules: tuple[Module, ...]
     outlives_patient: bool
     questions: tuple[Question, ...]  # a no to the first refuses the whole form
+    information: Translations = ()  # what the patient reads before answering
+    ask_again: tuple[int, ...] = ()  # earlier versions whose signers must be asked again
+    age_of_majority: int = 18
 
 
 @cache
@@ -63,10 +69,22 @@ def _mii(*numbers: int) -> tuple[str, ...]:
     return tuple(map(mii_code, numbers))
 
 
+_MAY_WE_USE = (
+    ("en", "May we use your health records for research?"),
+    ("de", "Dürfen wir Ihre Gesundheitsdaten für die Forschung nutzen?"),
+)
+_EARLIER_TOO = (
+    ("en", "May we also use your records from before today?"),
+    ("de", "Dürfen wir auch Ihre Daten aus der Zeit vor heute nutzen?"),
+)
+
 RESEARCH = Form(
     name="research",
     version=1,
-    title="Use of my health records for research",
+    title=(
+        ("en", "Use of my health records for research"),
+        ("de", "Nutzung meiner Gesundheitsdaten für die Forschung"),
+    ),
     purpose=GENERAL_RESEARCH,
     use="use",
     collect="collect",
@@ -75,15 +93,18 @@ RESEARCH = Form(
     modules=(),
     outlives_patient=False,
     questions=(
-        Question("research", True, (Term(("collect", "store", "use")),)),
-        Question("earlier_data", False, (Term(("earlier",)),)),
+        Question("research", True, (Term(("collect", "store", "use")),), _MAY_WE_USE),
+        Question("earlier_data", False, (Term(("earlier",)),), _EARLIER_TOO),
     ),
 )
 
 MII = Form(
     name="mii",
     version=1,
-    title="Broad Consent of the Medical Informatics Initiative",
+    title=(
+        ("en", "Broad Consent of the Medical Informatics Initiative"),
+        ("de", "Broad Consent der Medizininformatik-Initiative"),
+    ),
     purpose=HEALTH_RESEARCH,
     use=mii_code(8),
     collect=mii_code(6),
@@ -104,8 +125,10 @@ MII = Form(
     ),
     outlives_patient=False,
     questions=(
-        Question("research", True, (Term(_mii(6), years=5), Term(_mii(7, 8), years=30))),
-        Question("earlier_data", False, (Term(_mii(45, 46), years=30),)),
+        Question(
+            "research", True, (Term(_mii(6), years=5), Term(_mii(7, 8), years=30)), _MAY_WE_USE
+        ),
+        Question("earlier_data", False, (Term(_mii(45, 46), years=30),), _EARLIER_TOO),
     ),
 )
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import msgspec
 
-from ledger_core.encoding import Bytes32, Packed
+from ledger_core.encoding import Bytes16, Bytes32, Packed, pack
 from ledger_core.rules.days import Day
 
 # Microseconds of Unix time. Unlike a time of day, it keeps its order when the clocks go back.
@@ -20,6 +20,7 @@ class Channel(IntEnum):
     DESK = 2  # said to staff, and dated when it was stored
     PORTAL = 3
     PATIENT_KEY = 4
+    SITE = 5  # a deny that the site adds after an erasure or a restore
 
 
 class Signer(IntEnum):
@@ -107,6 +108,34 @@ class KeyRetired(Packed, frozen=True, tag=6):
     public_key: bytes
 
 
-Record = Registration | Statement | Hold | HoldLifted | Death | KeyAdded | KeyRetired
+class Merge(Packed, frozen=True, tag=7):
+    """The two consents are one patient's, and count together."""
 
+    other_first_tag: Bytes16
+
+
+class Majority(Packed, frozen=True, tag=8):
+    """Permits that were signed before this day end with the day before it."""
+
+    comes_of_age_on: Day
+
+
+class Erasure(Packed, frozen=True, tag=9):
+    """The last version. It names no next tag."""
+
+
+Record = (
+    Registration
+    | Statement
+    | Hold
+    | HoldLifted
+    | Death
+    | KeyAdded
+    | KeyRetired
+    | Merge
+    | Majority
+    | Erasure
+)
+
+ERASURE = pack(Erasure())
 read_record = msgspec.msgpack.Decoder(Record).decode

@@ -2,11 +2,15 @@
 
 from ledger_core.rules.days import date_of
 from ledger_core.rules.records import (
+    Channel,
     Death,
+    Erasure,
     Hold,
     HoldLifted,
     KeyAdded,
     KeyRetired,
+    Majority,
+    Merge,
     Period,
     Provision,
     Record,
@@ -39,6 +43,8 @@ def describe_record(record: Record) -> str:
         case Statement():
             how = record.channel.name.lower().replace("_", " ")
             provisions = "; ".join(map(describe_provision, record.provisions))
+            if record.channel is Channel.SITE:
+                return f"added by the site, as of {date_of(record.signed_on)}: {provisions}"
             signed = f"signed {date_of(record.signed_on)} by the {record.signer.name.lower()}"
             return f"{signed} ({how}): {provisions or 'cancels earlier permits'}"
         case Hold():
@@ -47,6 +53,12 @@ def describe_record(record: Record) -> str:
             return "hold lifted"
         case Death():
             return f"died {date_of(record.died_on)}"
+        case Merge():
+            return "merged with another consent of the same patient"
+        case Majority():
+            return f"comes of age on {date_of(record.comes_of_age_on)}"
+        case Erasure():
+            return "erased"
         case KeyAdded():
             return "patient's key added"
         case KeyRetired():

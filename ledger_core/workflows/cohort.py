@@ -8,7 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ledger_core.commitments import leaves, merkle
-from ledger_core.commitments.entries import Opening
+from ledger_core.encoding import pack
+from ledger_core.evidence.history import History
 from ledger_core.evidence.rows import NO_DAY, WHEN_COLLECTED, Days, DecodedRows, unpack_days
 from ledger_core.evidence.run import SealedRows, Shard
 from ledger_core.evidence.schema import Schema
@@ -17,7 +18,7 @@ from ledger_core.rules.days import FIRST_DAY, LAST_DAY
 from ledger_core.rules.decisions import Coverage, Reason
 from ledger_core.rules.evaluator import Evaluator
 from ledger_core.rules.forms import Form, form_hash
-from ledger_core.rules.records import Registration, read_record
+from ledger_core.rules.records import ERASURE, Registration, read_record
 from ledger_core.workflows.eligibility import eligible
 from ledger_core.workflows.runner import PSEUDONYM, Cohort
 from ledger_core.workflows.study import Study
@@ -26,7 +27,7 @@ Flags = NDArray[np.bool_]
 Indices = NDArray[np.int64]
 
 _ALL_DAYS = LAST_DAY - FIRST_DAY + 2
-_ANY_REGISTRATION = Registration("", bytes(32))
+_ANY_REGISTRATION = pack(Registration("", bytes(32)))
 
 
 class Judge:
@@ -37,14 +38,21 @@ class Judge:
 
         @lru_cache(2**16)
         def coverage(records: tuple[bytes, ...]) -> Coverage:
-            history = [_ANY_REGISTRATION, *map(read_record, records)]
+            if b"" in records or ERASURE in records:
+                return Coverage(Reason.ERASED)
+            history = list(map(read_record, (_ANY_REGISTRATION, *records)))
             return Evaluator(history, by_hash, use, day).coverage()
 
         self._coverage = coverage
 
-    def coverage(self, versions: Sequence[Opening]) -> Coverage:
+    def coverage(self, history: History) -> Coverage:
+        if history.is_lost:
+            return Coverage(Reason.LOST)
         # Version 0 differs for every patient, and permits nothing.
-        return self._coverage(tuple([version.record for version in versions[1:]]))
+        records = [version.record for version in history.versions[1:]]
+        for other in history.merged:
+            records += [_ANY_REGISTRATION, *(version.record for version in other.versions[1:])]
+        return self._coverage(tuple(records))
 
 
 def owners_of(row_counts: Sequence[int] | Indices) -> Indices:

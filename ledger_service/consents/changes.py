@@ -20,7 +20,8 @@ from ledger_core.rules.records import (
     Signer,
     Statement,
 )
-from ledger_service.consents.book import Book, withdrawal
+from ledger_service.consents import implied
+from ledger_service.consents.book import Book
 from ledger_service.consents.histories import Consent
 from ledger_service.exchange.dates import Moment
 
@@ -30,25 +31,31 @@ class Choices:
     """A patient's answers to a form. `signed` is None if they are given now."""
 
     answers: Mapping[str, bool]
+    consents: bool | None = None  # the answer to the first question, whatever its name
     signed: Moment | None = None
     valid_until: int | None = None
     limits: tuple[Constraint, ...] = ()
-    comes_of_age_on: int | None = None  # set if a guardian signs
+    by_guardian: bool = False
+    comes_of_age_on: int | None = None  # implies a guardian; by default from the date of birth
 
 
 def record_choices(book: Book, number: str, form: Form, choices: Choices) -> list[Consent]:
     """A grant, a change or a refusal."""
     known = book.known.get(number)
-    day, instant = choices.signed or _now(book, known.consents.values() if known else ())
-    provisions = provisions_of(form, choices.answers, day, choices.valid_until, choices.limits)
+    day, instant = choices.signed or moment_after(book, known.consents.values() if known else ())
+    answers, first = dict(choices.answers), form.questions[0].name
+    if (
+        choices.consents is not None
+        and answers.setdefault(first, choices.consents) != choices.consents
+    ):
+        raise BadInputError(f"the answer to {first} is both yes and no")
+    provisions = provisions_of(form, answers, day, choices.valid_until, choices.limits)
     if provisions[0].permits and choices.valid_until not in (None, LAST_DAY):
         # Otherwise an older grant with a later end would come back into force.
         provisions += (Provision(False, (form.use,), Period((choices.valid_until or 0) + 1)),)
-    signer, ends_on = Signer.PATIENT, None
-    if choices.comes_of_age_on is not None:
-        signer, ends_on = Signer.GUARDIAN, choices.comes_of_age_on - 1
-        if ends_on < day:
-            raise BadInputError("a guardian cannot sign for a patient who has come of age")
+    signer, ends_on = _signer(choices, known.identity.born_on if known else None, form, day)
+    if ends_on is not None and signer is Signer.PATIENT and provisions[0].permits:
+        raise BadInputError("the patient is a minor, so a guardian must sign a grant")
     channel = Channel.PAPER if choices.signed else Channel.DESK
     statement = Statement(form_hash(form), day, instant, channel, provisions, signer, ends_on)
 
@@ -57,23 +64,41 @@ def record_choices(book: Book, number: str, form: Form, choices: Choices) -> lis
     return [consent]
 
 
+def _signer(
+    choices: Choices, born_on: int | None, form: Form, day: int
+) -> tuple[Signer, int | None]:
+    """Who signs, and for a minor the last day before majority."""
+    majority = choices.comes_of_age_on
+    by_guardian = choices.by_guardian or majority is not None
+    if majority is None and born_on is not None:
+        majority = implied.majority_of(born_on, form)
+    if majority is not None and day < majority:
+        return Signer.GUARDIAN if by_guardian else Signer.PATIENT, majority - 1
+    if by_guardian:
+        raise BadInputError(
+            "a guardian signs only for a minor, whose date of birth or of majority is known, "
+            "and never for a patient who has come of age"
+        )
+    return Signer.PATIENT, None
+
+
 def withdraw(book: Book, number: str, form: Form | None, *, register: bool) -> list[Consent]:
     """With no form, from all the patient's consents, including any that are registered later."""
     patient = book.patient(number, register=register)
     forms = book.site.forms
     names = [form.name] if form else list(patient.consents) or forms.names()
     consents = [book.consent(patient, forms.newest(name)) for name in names]
-    day, instant = _now(book, consents)
+    day, instant = moment_after(book, consents)
     for consent in consents:
-        book.append(consent, pack(withdrawal(forms.newest(consent.form), day, instant)))
+        book.append(consent, pack(implied.withdrawal(forms.newest(consent.form), (day, instant))))
     if form is None:
-        book.remember_general_withdrawal(patient, day, instant)
+        book.change_identity(patient, withdrawals=(*patient.identity.withdrawals, (day, instant)))
     return consents
 
 
 def opt_out(book: Book, number: str, form: Form, study: str) -> list[Consent]:
     consent = book.consent(book.patient(number), form)
-    day, instant = _now(book, [consent])
+    day, instant = moment_after(book, [consent])
     deny = Provision(False, (opt_out_code(study),), Period(day))
     book.append(consent, pack(Statement(form_hash(form), day, instant, Channel.DESK, (deny,))))
     return [consent]
@@ -83,18 +108,20 @@ def lift_hold(book: Book, number: str, form: Form) -> list[Consent]:
     consent = book.patient(number).consents.get(form.name)
     if consent is None:
         raise NotFoundError(f"the patient has no consent under the form {form.name}")
-    if not open_holds(consent.records()):
+    held = [each for each in (consent, *consent.merged) if open_holds(each.records())]
+    if not held:
         raise RefusedError("this consent is not on hold")
-    book.append(consent, pack(HoldLifted()))
-    return [consent]
+    for each in held:
+        book.append(each, pack(HoldLifted()))
+    return held
 
 
-def _now(book: Book, consents: Iterable[Consent]) -> tuple[int, int]:
+def moment_after(book: Book, consents: Iterable[Consent]) -> tuple[int, int]:
     """The day and instant, but after every statement so far, even if the clock has stepped back."""
     instant = time.time_ns() // 1000
     day = day_at(instant // MICROSECONDS, book.site.zone)
     for consent in consents:
-        for record in consent.records():
+        for record in consent.history():
             if isinstance(record, Statement):
                 day = max(day, record.signed_on)
                 instant = max(instant, (record.signed_at or 0) + 1)

@@ -1,5 +1,7 @@
 """The site's consent forms. Each version stays stored, because statements name it by hash."""
 
+import time
+
 import sqlalchemy as sa
 
 from ledger_core.encoding import pack, unpack
@@ -7,23 +9,52 @@ from ledger_core.errors import BadInputError
 from ledger_core.rules.forms import Form, form_hash
 from ledger_service.consents.tables import forms
 
+_FRESH_SECONDS = 1
+
+
+class _ByHash(dict[bytes, Form]):
+    def __init__(self, owner: "Forms") -> None:
+        self._owner = owner
+
+    def __missing__(self, digest: bytes) -> Form:
+        return {form_hash(form): form for form in self._owner.all()}[digest]
+
 
 class Forms:
+    """Another process may add a form at any time, so what is not found is read again."""
+
     def __init__(self, connection: sa.Connection) -> None:
-        stored = connection.scalars(sa.select(forms.c.definition).order_by(forms.c.version))
-        self.by_hash = {form_hash(form): form for form in (unpack(each, Form) for each in stored)}
-        self._newest = {form.name: form for form in self.by_hash.values()}
+        self._engine = connection.engine
+        self.by_hash = _ByHash(self)
+        self._load(connection)
+
+    def all(self) -> list[Form]:
+        """From the oldest version to the newest."""
+        with self._engine.connect() as connection:
+            return self._load(connection)
+
+    def _load(self, connection: sa.Connection) -> list[Form]:
+        query = sa.select(forms.c.definition).order_by(forms.c.version, forms.c.name)
+        stored = [unpack(definition, Form) for definition in connection.scalars(query)]
+        self.by_hash.update((form_hash(form), form) for form in stored)
+        self._named = {name: f for f in stored for name in (f.name, f"{f.name}@{f.version}")}
+        self._loaded_at = time.monotonic()
+        return stored
 
     def newest(self, name: str) -> Form:
-        if form := self._newest.get(name.lower()):
+        """`NAME` is a form's newest version, and `NAME@2` its second."""
+        name = name.lower()
+        if name not in self._named or time.monotonic() > self._loaded_at + _FRESH_SECONDS:
+            self.all()
+        if form := self._named.get(name):
             return form
         raise BadInputError(f"there is no such form; this site has {', '.join(self.names())}")
 
     def names(self) -> list[str]:
-        return sorted(self._newest)
+        return sorted({form.name for form in self._named.values()})
 
     def versions_of(self, name: str) -> tuple[Form, ...]:
-        return tuple(form for form in self.by_hash.values() if form.name == name)
+        return tuple(form for form in self.all() if form.name == name)
 
 
 def store_form(connection: sa.Connection, form: Form) -> None:

@@ -1,26 +1,33 @@
 """Reads patients and their consents back from the database."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
 from ledger_core.commitments.entries import TAG_SIZE, Opening
 from ledger_core.encoding import Packed
+from ledger_core.evidence.history import History, MergedConsent, reachable
 from ledger_core.rules.records import Record, read_record
-from ledger_service.consents.tables import consents, versions
+from ledger_service.consents.tables import Standing, consents, versions
 from ledger_service.database import AMONG, rows_among
 from ledger_service.patients.tables import patients
+from ledger_service.publishing.tables import IS_UNSETTLED, refuse_if_unsettled
 from ledger_service.vault import Cipher, Vault
+
+When = tuple[int, int]  # a day, and an instant
 
 
 class Identity(Packed, frozen=True):
     number: str
     name: str | None = None
     born_on: int | None = None
-    # The day and instant of each general withdrawal, for consents that are registered later.
-    withdrawals: tuple[tuple[int, int], ...] = ()
+    # The rest is for consents that are registered later.
+    died_on: int | None = None
+    withdrawals: tuple[When, ...] = ()  # from all forms
+    barred_until: When | None = None  # after an erasure or a loss, only newer grants count
 
 
 @dataclass(slots=True)
@@ -32,9 +39,20 @@ class Consent:
     first_tag: bytes
     cipher: Cipher
     versions: list[Opening]
+    standing: int = Standing.LIVE
+    born_on: int | None = None
+    merged: tuple["Consent", ...] = ()  # the patient's other consents under this form
+
+    @property
+    def next_tag(self) -> bytes:
+        return self.versions[-1].next_tag if self.versions else self.first_tag
 
     def records(self) -> list[Record]:
         return [read_record(version.record) for version in self.versions]
+
+    def history(self) -> list[Record]:
+        """What the evaluator sees: its own records, then those of the merged consents."""
+        return [record for consent in (self, *self.merged) for record in consent.records()]
 
 
 @dataclass(slots=True)
@@ -42,23 +60,33 @@ class Patient:
     id: int
     cipher: Cipher
     identity: Identity
-    consents: dict[str, Consent] = field(default_factory=dict)
+    consents: dict[str, Consent] = field(default_factory=dict)  # the live ones, by form
+    lost: tuple[Consent, ...] = ()
+    duplicates: tuple["Patient", ...] = ()  # the records that were merged into this one
+
+    def all_consents(self) -> Iterator[Consent]:
+        for patient in (self, *self.duplicates):
+            yield from (*patient.consents.values(), *patient.lost)
+
+    def numbers(self) -> list[str]:
+        return [patient.identity.number for patient in (self, *self.duplicates)]
 
 
 IDENTITY_CONTEXT = b"identity"
+_PAGE = 10_000
 _read_identity = msgspec.msgpack.Decoder(Identity).decode
 _read_opening = msgspec.msgpack.Decoder(Opening).decode
 
-_PATIENTS = (
-    sa.select(patients, *consents.c["id", "form", "pid", "first_tag", "sealed_secrets"])
-    .join(consents)
-    .where(patients.c.lookup.in_(AMONG))
+_CONSENT = consents.c["id", "form", "pid", "first_tag", "sealed_secrets", "standing"]
+_PATIENTS = sa.select(patients, *_CONSENT, IS_UNSETTLED).join(consents)
+_BY_LOOKUP, _BY_ID, _BY_GROUP = (
+    _PATIENTS.where(patients.c[column].in_(AMONG)) for column in ("lookup", "id", "group_id")
 )
-_KEYS = (
-    sa.select(consents.c.id, patients.c.lookup, patients.c.sealed_key)
-    .join(patients)
-    .where(consents.c.id.in_(AMONG))
-)
+_KEYS = sa.select(
+    *consents.c["id", "standing"], *patients.c["lookup", "sealed_key", "group_id"]
+).outerjoin(patients)
+_KEYS_BY_ID = _KEYS.where(consents.c.id.in_(AMONG))
+_KEYS_BY_GROUP = _KEYS.where(patients.c.group_id.in_(AMONG))
 _VERSIONS = (
     sa.select(*versions.c["consent_id", "position", "entry", "sealed_opening"])
     .where(versions.c.consent_id.in_(AMONG))
@@ -69,37 +97,95 @@ _VERSIONS = (
 def load_patients(
     connection: sa.Connection, vault: Vault, numbers: Iterable[str], *, with_versions: bool = True
 ) -> dict[str, Patient]:
-    """Those of these patients that the site knows, by number."""
+    """The patients that the site knows. A merged number gives the record that was kept."""
     wanted = {vault.patient_lookup(number): number for number in numbers}
-    found: dict[str, Patient] = {}
+    rows = list(rows_among(connection, _BY_LOOKUP, list(wanted)))
+    found = _patients_of(connection, vault, rows, with_versions)
+    return {wanted[row[1]]: found[row[0]] for row in rows}
+
+
+def load_patients_by_id(
+    connection: sa.Connection, vault: Vault, ids: Iterable[int]
+) -> Mapping[int, Patient]:
+    return _patients_of(connection, vault, list(rows_among(connection, _BY_ID, list(ids))), True)
+
+
+def _patients_of(
+    connection: sa.Connection, vault: Vault, rows: Sequence[Any], with_versions: bool
+) -> dict[int, Patient]:
+    refuse_if_unsettled(rows and rows[0][-1])
+    groups = list({row[4] for row in rows} - {None})
+    found: dict[int, Patient] = {}
     by_id: dict[int, Consent] = {}
-    for row in rows_among(connection, _PATIENTS, list(wanted)):
-        patient_id, lookup, sealed_key, sealed_identity, id_, form, pid, first_tag, sealed = row
-        if (patient := found.get(wanted[lookup])) is None:
-            cipher = Cipher(vault.patients.open(sealed_key, lookup))
-            identity = _read_identity(cipher.open(sealed_identity, IDENTITY_CONTEXT))
-            patient = found[identity.number] = Patient(patient_id, cipher, identity)
-        cid = patient.cipher.open(sealed, first_tag)[:32]
-        consent = Consent(id_, form, pid, cid, first_tag, patient.cipher, [])
-        patient.consents[form] = by_id[id_] = consent
-    if with_versions:
-        for consent_id, _, entry, sealed in rows_among(connection, _VERSIONS, list(by_id)):
-            consent = by_id[consent_id]
-            consent.versions.append(_read_opening(consent.cipher.open(sealed, entry[:TAG_SIZE])))
+    kept_ids: dict[int, int] = {}
+    for row in (*rows, *rows_among(connection, _BY_GROUP, groups)):
+        patient_id, lookup, key, who, group, id_, form, pid, first_tag, secrets, standing, _ = row
+        if (patient := found.get(patient_id)) is None:
+            cipher = Cipher(vault.patients.open(key, lookup))
+            identity = _read_identity(cipher.open(who, IDENTITY_CONTEXT))
+            patient = found[patient_id] = Patient(patient_id, cipher, identity)
+            if group not in (None, patient_id):
+                kept_ids[patient_id] = group
+        if id_ not in by_id:
+            cid, born_on = patient.cipher.open(secrets, first_tag)[:32], patient.identity.born_on
+            consent = Consent(id_, form, pid, cid, first_tag, patient.cipher, [], standing, born_on)
+            by_id[id_] = consent
+            if standing:
+                patient.lost += (consent,)
+            else:
+                patient.consents[form] = consent
+    for duplicate_id, kept_id in kept_ids.items():
+        duplicate, kept = found[duplicate_id], found[kept_id]
+        found[duplicate_id] = kept
+        kept.duplicates += (duplicate,)
+        for form, consent in duplicate.consents.items():
+            kept.consents[form].merged += (consent,)
+
+    for id_, _, entry, sealed in rows_among(connection, _VERSIONS, list(by_id) * with_versions):
+        consent = by_id[id_]
+        consent.versions.append(_read_opening(consent.cipher.open(sealed, entry[:TAG_SIZE])))
     return found
 
 
-def load_versions(
+def load_histories(
     connection: sa.Connection, vault: Vault, consent_ids: Sequence[int], before: int
-) -> list[list[Opening]]:
-    """Each consent's versions, as they stood when the log had `before` entries."""
+) -> list[History]:
+    """Each consent's history, as it stood when the log had `before` entries."""
+    rows = {row[0]: row for row in rows_among(connection, _KEYS_BY_ID, consent_ids)}
+    groups = list({row[4] for row in rows.values()} - {None})
+    relatives = {row[0]: row for row in rows_among(connection, _KEYS_BY_GROUP, groups)}
+    rows |= relatives
     ciphers = {
-        consent_id: Cipher(vault.patients.open(sealed_key, lookup))
-        for consent_id, lookup, sealed_key in rows_among(connection, _KEYS, consent_ids)
+        id_: key and Cipher(vault.patients.open(key, lookup))
+        for id_, _, lookup, key, _ in rows.values()
     }
-    found: dict[int, list[Opening]] = {consent_id: [] for consent_id in consent_ids}
-    for consent_id, position, entry, sealed in rows_among(connection, _VERSIONS, consent_ids):
+    loaded: dict[int, list[Opening]] = {id_: [] for id_ in rows}
+    first_tags: dict[int, bytes] = {}
+    for id_, position, entry, sealed in rows_among(connection, _VERSIONS, list(rows)):
         if position < before:
-            opening = ciphers[consent_id].open(sealed, entry[:TAG_SIZE])
-            found[consent_id].append(_read_opening(opening))
-    return list(found.values())
+            cipher, tag = ciphers[id_], entry[:TAG_SIZE]
+            loaded[id_].append(_read_opening(cipher.open(sealed, tag) if cipher else sealed))
+            if id_ in relatives:
+                first_tags.setdefault(id_, tag)
+
+    by_tag = {tag: loaded[id_] for id_, tag in first_tags.items()}
+
+    def history(id_: int) -> History:
+        _, standing, _, key, _ = rows[id_]
+        if own := first_tags.get(id_):
+            others = sorted(reachable(own, by_tag) - {own})
+            merged = tuple(MergedConsent(tag, by_tag[tag]) for tag in others)
+            return History(loaded[id_], merged, bool(standing))
+        # Once erased, a consent no longer shows the merge that led to a lost one.
+        return History(loaded[id_], (), bool(standing) if key else standing == Standing.LOST)
+
+    return list(map(history, consent_ids))
+
+
+def all_patients(connection: sa.Connection, vault: Vault) -> Iterator[Patient]:
+    """Each patient once, a page at a time."""
+    page = sa.select(patients.c.id).order_by(patients.c.id).limit(_PAGE)
+    last = -1
+    while ids := connection.scalars(page.where(patients.c.id > last)).all():
+        found, last = load_patients_by_id(connection, vault, ids), ids[-1]
+        yield from (found[id_] for id_ in ids if found[id_].id == id_)

@@ -2,6 +2,7 @@
 
 from datetime import date
 
+import sqlalchemy as sa
 from msgspec.structs import astuple
 from pydantic import BaseModel
 
@@ -9,14 +10,23 @@ from ledger_core.errors import NotFoundError
 from ledger_core.evidence.receipts import Receipt
 from ledger_core.rules.constraints import Use
 from ledger_core.rules.days import date_of
-from ledger_core.rules.decisions import Basis
+from ledger_core.rules.decisions import Basis, Decision, Reason
 from ledger_core.rules.evaluator import Evaluator
 from ledger_core.rules.forms import Form
 from ledger_core.rules.wording import describe_record
-from ledger_service.consents.histories import Consent, Patient, load_patients
+from ledger_service.consents.histories import Consent, Patient, load_patients, load_patients_by_id
 from ledger_service.consents.receipts import reissue_receipt
-from ledger_service.patients.numbers import format_pid
+from ledger_service.consents.requests import BulkCheck
+from ledger_service.consents.tables import consents
+from ledger_service.database import AMONG, rows_among
+from ledger_service.exchange.dates import DateReader
+from ledger_service.patients.numbers import format_pid, parse_pid
+from ledger_service.patients.reports import NamedConsent
 from ledger_service.site import Site
+
+_HOLDERS = sa.select(*consents.c["pid", "patient_id", "form"]).where(
+    consents.c.pid.in_(AMONG), consents.c.patient_id.is_not(None)
+)
 
 
 class Ground(BaseModel):
@@ -33,10 +43,17 @@ class Answer(BaseModel):
     basis: list[Ground]
 
 
+class ShortAnswer(BaseModel):
+    subject: str
+    permitted: bool
+    reason: str
+
+
 class History(BaseModel):
     pid: str
     form: str
     versions: list[str]
+    is_lost: bool
 
 
 def check(
@@ -45,15 +62,50 @@ def check(
     """An unknown patient gets the same answer as one who has not consented."""
     with site.database.reading() as connection:
         patient = load_patients(connection, site.vault, [number]).get(number)
-    consent = patient.consents.get(form.name) if patient else None
-    history = consent.records() if consent else []
-    decision = Evaluator(history, site.forms.by_hash, use, day).decide(record_day)
+    decision = _decide(site, patient, form, use, day, record_day)
     return Answer(
         permitted=decision.permitted,
         reason=decision.reason.label,
         explanation=decision.reason.explanation,
         basis=list(map(_ground, decision.basis)),
     )
+
+
+def _decide(
+    site: Site, patient: Patient | None, form: Form, use: Use, day: int, record_day: int | None
+) -> Decision:
+    if patient and (consent := patient.consents.get(form.name)):
+        return Evaluator(consent.history(), site.forms.by_hash, use, day).decide(record_day)
+    is_lost = patient and any(each.form == form.name for each in patient.lost)
+    return Decision(Reason.LOST if is_lost else Reason.NO_CONSENT)
+
+
+def check_many(site: Site, asked: BulkCheck) -> list[ShortAnswer]:
+    """A pseudonym under another form, or one that is unknown, is not permitted."""
+    dates, form, use = DateReader(site.zone), site.forms.newest(asked.form), asked.use()
+    day = dates.moment(asked.at).day if asked.at else site.today()
+    record_day, pids = dates.optional_day(asked.data_date), list(map(parse_pid, asked.pids))
+    with site.database.reading() as connection:
+        by_number = load_patients(connection, site.vault, asked.patients)
+        rows = rows_among(connection, _HOLDERS.where(consents.c.form == form.name), pids)
+        ids = {pid: patient_id for pid, patient_id, _ in rows}
+        by_id = load_patients_by_id(connection, site.vault, set(ids.values()))
+    patients = [*map(by_number.get, asked.patients), *(by_id.get(ids.get(pid, -1)) for pid in pids)]
+    decisions = (_decide(site, patient, form, use, day, record_day) for patient in patients)
+    return [
+        ShortAnswer(subject=subject, permitted=decision.permitted, reason=decision.reason.label)
+        for subject, decision in zip([*asked.patients, *asked.pids], decisions, strict=True)
+    ]
+
+
+def holder_of(site: Site, pid: int) -> NamedConsent:
+    with site.database.reading() as connection:
+        for _, patient_id, form in rows_among(connection, _HOLDERS, [pid]):
+            number = load_patients_by_id(connection, site.vault, [patient_id])[
+                patient_id
+            ].identity.number
+            return NamedConsent(patient=number, pid=format_pid(pid), form=form)
+    raise NotFoundError("no patient has this pseudonym")
 
 
 def _ground(basis: Basis) -> Ground:
@@ -69,6 +121,7 @@ def histories(site: Site, number: str, form: Form | None) -> list[History]:
             pid=format_pid(consent.pid),
             form=consent.form,
             versions=list(map(describe_record, consent.records())),
+            is_lost=bool(consent.standing),
         )
         for consent in found
     ]
@@ -76,15 +129,14 @@ def histories(site: Site, number: str, form: Form | None) -> list[History]:
 
 def newest_receipt(site: Site, number: str, form: Form) -> Receipt:
     with site.database.reading() as connection:
-        (consent,) = _consents(load_patients(connection, site.vault, [number]).get(number), form)
+        consent, *_ = _consents(load_patients(connection, site.vault, [number]).get(number), form)
         return reissue_receipt(site, connection, consent)
 
 
 def _consents(patient: Patient | None, form: Form | None) -> list[Consent]:
     if patient is None:
         raise NotFoundError("no patient has this number")
-    if form is None:
-        return list(patient.consents.values())
-    if form.name not in patient.consents:
+    found = [each for each in patient.all_consents() if form is None or each.form == form.name]
+    if form and not found:
         raise NotFoundError(f"the patient has no consent under the form {form.name}")
-    return [patient.consents[form.name]]
+    return found

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from ledger_core.commitments.entries import record_hash
 from ledger_core.evidence.receipts import (
     AcknowledgedVersion,
     Link,
@@ -42,5 +41,5 @@ def reissue_receipt(site: Site, connection: sa.Connection, consent: Consent) -> 
 def _acknowledged(consent: Consent) -> AcknowledgedVersion:
     *earlier, newest = consent.versions
     tags = [consent.first_tag, *(version.next_tag for version in earlier)]
-    hashes = (record_hash(version.blind, version.record) for version in earlier)
+    hashes = (version.inner_hash() for version in earlier)
     return AcknowledgedVersion(tuple(map(Link, tags, hashes)), tags[-1], newest)

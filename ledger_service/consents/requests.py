@@ -25,6 +25,7 @@ def _code(is_valid: Callable[[str], bool], what: str) -> AfterValidator:
     return AfterValidator(checked)
 
 
+MAX_BULK_CHECK = 20_000
 STUDY_ID = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 
 PatientNumber = Annotated[str, AfterValidator(patient_number), Field(examples=["001017"])]
@@ -46,14 +47,16 @@ class AboutConsent(Body):
 
 
 class NewStatement(AboutConsent):
-    answers: dict[str, StrictBool] = Field(examples=[{"research": True, "earlier_data": False}])
+    answers: dict[str, StrictBool] = Field({}, examples=[{"research": True, "earlier_data": False}])
+    consents: StrictBool | None = Field(None, description="Answers the form's first question.")
     signed_on: When = Field(None, description="When a paper form was signed. Default: now.")
     valid_until: When = None
     purpose: Literal["health"] | None = Field(None, description="Narrows the form's purpose.")
     diseases: Diseases = ()
     regions: Regions = ()
     non_commercial: bool = False
-    comes_of_age_on: When = Field(None, description="Set when a guardian signs for a minor.")
+    guardian: bool = Field(False, description="A guardian signs, for a minor.")
+    comes_of_age_on: When = Field(None, description="Default: from the date of birth.")
 
     def choices(self, dates: DateReader) -> Choices:
         limits = {
@@ -64,9 +67,11 @@ class NewStatement(AboutConsent):
         }
         return Choices(
             self.answers,
+            consents=self.consents,
             signed=dates.signing(self.signed_on) if self.signed_on else None,
             valid_until=dates.end(self.valid_until or ""),
             limits=tuple(limit for limit, is_set in limits.items() if is_set),
+            by_guardian=self.guardian,
             comes_of_age_on=dates.optional_day(self.comes_of_age_on),
         )
 
@@ -79,7 +84,8 @@ class NewOptOut(AboutConsent):
     study: str = Field(pattern=STUDY_ID)
 
 
-class Check(AboutConsent):
+class Question(Body):
+    form: str
     at: When = Field(None, description="The day of the use. Default: today.")
     data_date: When = Field(None, description="The day of the record.")
     earlier_data: bool = False
@@ -98,3 +104,12 @@ class Check(AboutConsent):
             earlier_data=self.earlier_data,
             studies=(self.study,) if self.study else (),
         )
+
+
+class Check(Question):
+    patient: PatientNumber
+
+
+class BulkCheck(Question):
+    patients: list[PatientNumber] = Field([], max_length=MAX_BULK_CHECK)
+    pids: list[str] = Field([], max_length=MAX_BULK_CHECK, description="Answered after patients.")

@@ -9,6 +9,7 @@ import polars as pl
 
 from ledger_core.commitments import leaves, merkle
 from ledger_core.encoding import split
+from ledger_core.errors import BadInputError
 from ledger_core.evidence.bundle import compress
 from ledger_core.evidence.rows import NO_DAY, Days, days_of, encode_rows
 from ledger_core.evidence.run import AllRows
@@ -24,6 +25,8 @@ from ledger_service.exchange.upload import Upload
 from ledger_service.publishing.publisher import sending
 from ledger_service.site import Site
 
+_CONSENTS = pl.Schema({"number": pl.String, "id": pl.Int64, "first_tag": pl.Binary})
+
 
 def add_dataset(
     site: Site, uploads: Sequence[Upload], options: DatasetOptions, progress: Progress
@@ -36,7 +39,9 @@ def add_dataset(
     numbers = pl.concat(table.patient_numbers.rename("number") for table in tables)
     consents, new_patients = _register(site, form, numbers.unique().to_list(), progress)
     table_schemas = tuple(table.schema for table in tables)
-    schema = Schema(options.name.lower(), form.name, len(consents), table_schemas, collected)
+    schema = Schema(
+        options.name.lower(), form.name, consents["id"].n_unique(), table_schemas, collected
+    )
     days = [days_of(schema, n, table.cells) for n, table in enumerate(tables)]
     rows = pl.concat(
         encode_rows(schema, n, table.cells).rename("") for n, table in enumerate(tables)
@@ -66,7 +71,7 @@ def register_version(
     for shard in shards:
         progress("Committing", len(roots) * leaves.SHARD_SIZE, schema.patients)
         roots.append(merkle.root([leaves.dataset_leaf(p.first_tag, p.rows_hash) for p in shard]))
-        compressed.append(compress(shard))
+        compressed.append((shard[0].consent_id, compress(shard)))
     root, blind = merkle.root(roots), secrets.token_bytes(32)
     series = site.vault.dataset_series(schema.name)
     with sending(site) as sender:
@@ -80,23 +85,26 @@ def register_version(
 def _register(
     site: Site, form: Form, numbers: list[str], progress: Progress
 ) -> tuple[pl.DataFrame, int]:
-    """Each patient's consent, in order of id. One who was never asked gets version 0 alone."""
+    """Each number's consent. One who was never asked gets version 0 alone, and one erased none."""
     parts, never_asked = [], 0
     for book, part in in_books(site, numbers, "Matching patients", progress, with_versions=False):
-        consents = [book.consent(book.patient(number, register=True), form) for number in part]
+        kept = [number for number in part if number in book.known or number not in book.erased]
+        consents = [book.consent(book.patient(number, register=True), form) for number in kept]
         never_asked += book.consents_added
         ids, tags = [each.id for each in consents], [each.first_tag for each in consents]
-        parts.append(pl.DataFrame({"number": part, "id": ids, "first_tag": tags}))
-    return pl.concat(parts).sort("id"), never_asked
+        parts.append(pl.DataFrame({"number": kept, "id": ids, "first_tag": tags}, _CONSENTS))
+    if (found := pl.concat(parts)).is_empty():
+        raise BadInputError("every patient in these files has been erased")
+    return found, never_asked
 
 
 def _shards(
-    consents: pl.DataFrame, numbers: pl.Series, rows: pl.Series, days: Days
+    numbered: pl.DataFrame, numbers: pl.Series, rows: pl.Series, days: Days
 ) -> Iterator[list[StoredPatient]]:
-    places = consents.with_row_index("place")
-    owners = numbers.to_frame().join(places, "number", maintain_order="left")["place"].to_numpy()
-    by_patient = np.argsort(owners, kind="stable")
-    row_counts = np.bincount(owners)
+    # Merged numbers share a consent, and so a leaf.
+    consents = numbered.select("id", "first_tag").unique("id").sort("id")
+    owned = numbers.to_frame().with_row_index("row").join(numbered, "number").sort("id", "row")
+    by_patient, row_counts = owned["row"].to_numpy(), owned["id"].rle().struct["len"].to_numpy()
     stride, done = days[0].nbytes, 0
     for first in range(0, len(consents), leaves.SHARD_SIZE):
         patients = consents.slice(first, leaves.SHARD_SIZE)

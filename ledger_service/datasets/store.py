@@ -1,18 +1,23 @@
 """Stored dataset versions. The chain knows each by its root."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from ledger_core.commitments.leaves import SHARD_SIZE
 from ledger_core.encoding import Packed, pack, unpack
 from ledger_core.errors import NotFoundError
-from ledger_core.evidence.bundle import decompress
+from ledger_core.evidence.bundle import compress, decompress
 from ledger_core.evidence.run import AllRows
 from ledger_core.evidence.schema import Schema
+from ledger_service.consents.tables import consents
 from ledger_service.datasets.tables import dataset_shards, datasets
 from ledger_service.site import Site
+
+_NO_ROWS = AllRows(bytes(32), b"", [])
 
 
 class StoredPatient(Packed, frozen=True):
@@ -35,17 +40,48 @@ class Dataset:
 
 
 def store_dataset(
-    site: Site, root: bytes, schema: Schema, blind: bytes, shards: Sequence[bytes]
+    site: Site, root: bytes, schema: Schema, blind: bytes, shards: Sequence[tuple[int, bytes]]
 ) -> None:
+    """`shards` holds each one's first consent id, and its compressed patients."""
     cipher = site.vault.research
     sealed_schema = cipher.seal(pack((schema, blind)), root)
     row = {"name": schema.name, "root": root, "sealed_schema": sealed_schema}
     with site.database.writing() as connection:
         insert = datasets.insert().values(**row, is_registered=False).returning(datasets.c.id)
         dataset_id: int = connection.execute(insert).scalar_one()
-        for number, shard in enumerate(shards):
+        for number, (first_id, shard) in enumerate(shards):
             sealed = cipher.seal(shard, root + number.to_bytes(4))
-            connection.execute(dataset_shards.insert().values((dataset_id, number, sealed)))
+            connection.execute(
+                dataset_shards.insert().values((dataset_id, number, first_id, sealed))
+            )
+        # A patient may have been erased while the files were being read.
+        erased = sa.select(consents.c.id).where(consents.c.patient_id.is_(None))
+        _scrub(site, connection, dataset_id, root, connection.scalars(erased).all())
+
+
+def scrub_datasets(site: Site, connection: sa.Connection, consent_ids: Sequence[int]) -> None:
+    """Destroys these patients' rows and seeds in every version. Their leaves' hashes stay."""
+    for dataset_id, root in connection.execute(sa.select(*datasets.c["id", "root"])).all():
+        _scrub(site, connection, dataset_id, root, consent_ids)
+
+
+def _scrub(
+    site: Site, connection: sa.Connection, dataset_id: int, root: bytes, consent_ids: Sequence[int]
+) -> None:
+    shards, cipher, erased = dataset_shards.c, site.vault.research, set(consent_ids)
+    firsts = sa.select(shards.first_consent_id).where(shards.dataset_id == dataset_id)
+    starts = connection.scalars(firsts.order_by(shards.number)).all()
+    for number in {bisect_right(starts, consent_id) - 1 for consent_id in erased} - {-1}:
+        own, context = (
+            (shards.dataset_id == dataset_id) & (shards.number == number),
+            root + number.to_bytes(4),
+        )
+        sealed = connection.execute(sa.select(shards.sealed).where(own)).scalar_one()
+        patients = decompress(cipher.open(sealed, context), list[StoredPatient])
+        if any(patient.consent_id in erased for patient in patients):
+            left = [replace(p, rows=_NO_ROWS) if p.consent_id in erased else p for p in patients]
+            resealed = cipher.seal(compress(left), context)
+            connection.execute(dataset_shards.update().where(own).values(sealed=resealed))
 
 
 def settle_datasets(site: Site) -> None:

@@ -17,5 +17,6 @@ dataset_shards = sa.Table(
     metadata,
     required("dataset_id", Id, sa.ForeignKey(datasets.c.id, ondelete="CASCADE"), primary_key=True),
     required("number", sa.Integer, primary_key=True, autoincrement=False),
+    required("first_consent_id", sa.BigInteger),
     required("sealed", sa.LargeBinary),
 )

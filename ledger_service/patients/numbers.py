@@ -39,3 +39,13 @@ def format_pid(pid: int) -> str:
     checked = pid << 10 | -(pid << 10) % _CHECK_PRIME
     text = "".join([_CROCKFORD[checked >> shift & 31] for shift in range(65, -1, -5)])
     return f"{text[:4]}-{text[4:8]}-{text[8:12]}-{text[12:]}"
+
+
+def parse_pid(text: str) -> int:
+    """Reads O as 0, and I and L as 1, as Crockford's alphabet asks."""
+    plain = re.sub(r"[-\s]", "", text).upper().translate(str.maketrans("OIL", "011"))
+    if len(plain) == 14 and set(plain) <= set(_CROCKFORD):
+        checked = sum(_CROCKFORD.index(each) << 5 * n for n, each in enumerate(reversed(plain)))
+        if format_pid(checked >> 10).replace("-", "") == plain:
+            return checked >> 10
+    raise BadInputError("a pseudonym is mistyped: its check characters do not match")

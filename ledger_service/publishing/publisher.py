@@ -11,8 +11,8 @@ from ledger_core.commitments.entries import MAX_BATCH, extend_running_hash
 from ledger_core.errors import UnavailableError
 from ledger_core.progress import Progress, unreported
 from ledger_service.consents.tables import versions
-from ledger_service.database import next_number
-from ledger_service.publishing.tables import watermark
+from ledger_service.publishing.rotation import finish_rotation
+from ledger_service.publishing.tables import log_size, watermark
 from ledger_service.site import Site
 
 
@@ -20,7 +20,7 @@ def backlog(site: Site) -> tuple[Head, int]:
     """The head that is known to be published, and the number of versions stored."""
     with site.database.reading() as connection:
         row = connection.execute(sa.select(watermark)).first()
-        return Head(*row or ()), next_number(connection, versions.c.position)
+        return Head(*row or ()), log_size(connection)
 
 
 def publish_backlog(site: Site, progress: Progress = unreported) -> int:
@@ -36,6 +36,7 @@ def publish_backlog(site: Site, progress: Progress = unreported) -> int:
 def sending(site: Site) -> Iterator["Sender"]:
     """The site's turn on the chain. While it lasts, nothing else of this site's is published."""
     with site.folder.lock("chain"):
+        finish_rotation(site)
         yield Sender(site)
 
 
@@ -52,7 +53,7 @@ class Sender:
         running_hash = head.running_hash
         for first in range(head.size, size, MAX_BATCH):
             progress("Publishing", first - head.size, size - head.size)
-            entries = self._entries(first, min(first + MAX_BATCH, size))
+            entries = stored_entries(site, first, min(first + MAX_BATCH, size))
             site.chain.consents.send(site.key, "publish", running_hash, entries)
             running_hash = extend_running_hash(running_hash, entries)
         if head.size < size:
@@ -80,15 +81,17 @@ class Sender:
                 "syncing, or was rolled back"
             )
         for batch in read_batches(site.chain, site.number, known, head):
-            if batch.entries != self._entries(batch.first, batch.end):
+            if batch.entries != stored_entries(site, batch.first, batch.end):
                 raise UnavailableError(
                     "the chain has entries that this database lacks, so it may have lost "
-                    "withdrawals. Nothing is published or run until the newest database is back"
+                    "withdrawals. Nothing is published or run until the newest database is back, "
+                    "or `consent-ledger settle` has declared them lost"
                 )
         return head
 
-    def _entries(self, first: int, end: int) -> bytes:
-        position = versions.c.position
-        query = sa.select(versions.c.entry).where(position >= first, position < end)
-        with self._site.database.reading() as connection:
-            return b"".join(connection.scalars(query.order_by(position)).all())
+
+def stored_entries(site: Site, first: int, end: int) -> bytes:
+    position = versions.c.position
+    query = sa.select(versions.c.entry).where(position >= first, position < end)
+    with site.database.reading() as connection:
+        return b"".join(connection.scalars(query.order_by(position)).all())

@@ -1,6 +1,8 @@
 import sqlalchemy as sa
 
-from ledger_service.database import metadata, required
+from ledger_core.errors import UnavailableError
+from ledger_service.consents.tables import versions
+from ledger_service.database import Id, metadata, required
 
 # At most one row: the last head of the chain that was seen to match the stored versions.
 watermark = sa.Table(
@@ -10,3 +12,31 @@ watermark = sa.Table(
     required("size", sa.BigInteger, primary_key=True, autoincrement=False),
     required("last_block", sa.BigInteger),
 )
+
+# One row for each restore. The positions from `first` up to `end` have no row in `versions`.
+losses = sa.Table(
+    "losses",
+    metadata,
+    required("id", Id, primary_key=True),
+    sa.Column("first", sa.BigInteger),  # None until the database has been compared with the chain
+    sa.Column("end", sa.BigInteger),
+    sa.Column("finished_runs", sa.Integer),  # that the chain has and the database lacks
+)
+
+IS_UNSETTLED = sa.exists().where(losses.c.first.is_(None))
+_LAST_POSITION = sa.select(sa.func.coalesce(sa.func.max(versions.c.position), -1)).scalar_subquery()
+_END_OF_LOSSES = sa.select(sa.func.coalesce(sa.func.max(losses.c.end), 0)).scalar_subquery()
+LOG_SIZE = sa.case((_LAST_POSITION < _END_OF_LOSSES, _END_OF_LOSSES), else_=_LAST_POSITION + 1)
+
+
+def log_size(connection: sa.Connection) -> int:
+    """The position that the next version will have."""
+    return int(connection.execute(sa.select(LOG_SIZE)).scalar_one())
+
+
+def refuse_if_unsettled(is_unsettled: object) -> None:
+    if is_unsettled:
+        raise UnavailableError(
+            "this site was restored, and may lack withdrawals until it has been compared with "
+            "the chain; run `consent-ledger settle`"
+        )

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from ledger_core.errors import NotFoundError
 from ledger_core.evidence.bundle import compress, decompress
 from ledger_core.evidence.run import RunHeader, Shard
-from ledger_service.consents.tables import versions
-from ledger_service.database import next_number
+from ledger_core.rules.days import end_of_term
+from ledger_service.publishing.tables import log_size
 from ledger_service.runs.tables import RunState, run_shards, runs
 from ledger_service.site import Site
 from ledger_service.vault import KEY_SIZE, Cipher
@@ -26,12 +26,15 @@ class Archive:
         self._cipher = Cipher(key)
 
     @classmethod
-    def create(cls, site: Site, study_id: int, attempt: int, start_size: int) -> "Archive":
+    def create(
+        cls, site: Site, study_id: int, attempt: int, start_size: int, years: int
+    ) -> "Archive":
         key = site.vault.research.seal(secrets.token_bytes(KEY_SIZE), _KEY_CONTEXT)
         row = {
             "study_id": study_id,
             "attempt": attempt,
             "start_size": start_size,
+            "retained_until": end_of_term(site.today(), years),
             "sealed_key": key,
             "state": RunState.OPEN,
             "is_finished": False,
@@ -47,7 +50,9 @@ class Archive:
         with site.database.reading() as connection:
             run_id = connection.scalar(sa.select(runs.c.id).where(released))
         if run_id is None:
-            raise NotFoundError("this study has released no result; run it first")
+            raise NotFoundError(
+                "this study has no result: it has not run, or its retention is over"
+            )
         return cls(site, run_id)
 
     def add_shard(self, number: int, first_consent_id: int, shard: Shard) -> None:
@@ -60,7 +65,7 @@ class Archive:
         """Draws the line: what is stored so far binds this run, and later receipts say so."""
         with self._site.database.writing() as connection:
             connection.execute(runs.update().where(runs.c.id == self._id).values(is_finished=True))
-            return next_number(connection, versions.c.position)
+            return log_size(connection)
 
     def add_header(self, header: RunHeader) -> None:
         sealed = self._cipher.seal(compress(header), _HEADER_CONTEXT)

@@ -5,10 +5,12 @@ import time
 from collections import Counter
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from ledger_core.chain.state import Run
 from ledger_core.commitments import leaves, merkle
-from ledger_core.commitments.entries import Opening
 from ledger_core.errors import BadInputError, LedgerError, RefusedError, UnavailableError
+from ledger_core.evidence.history import History
 from ledger_core.evidence.results import Result, result_blind, result_hash
 from ledger_core.evidence.run import RunHeader
 from ledger_core.evidence.transcript import TranscriptEntry, transcript_root
@@ -18,7 +20,7 @@ from ledger_core.rules.decisions import Reason, exclusions
 from ledger_core.workflows import cohort
 from ledger_core.workflows.runner import Cohort, run_workflow
 from ledger_core.workflows.study import seed_hash
-from ledger_service.consents.histories import load_versions
+from ledger_service.consents.histories import load_histories
 from ledger_service.datasets.store import Dataset, StoredPatient, dataset_numbered, read_shards
 from ledger_service.publishing.publisher import sending
 from ledger_service.runs.archive import Archive
@@ -90,8 +92,14 @@ class Attempt:
         if state.released_at:
             raise BadInputError(f"the study {self.study.id} has released its one result")
         with sending(site) as sender:
+            if site.chain.part(study_hash, site.number).last_attempt == state.attempt:
+                # Started, and unknown to the database: a restore has lost it.
+                site.chain.studies.send(site.key, "abort", study_hash, state.attempt)
+                state = replace(state, attempt=state.attempt + 1)
             head = sender.publish(progress=self.progress)
-            self.archive = Archive.create(site, self.registered.id, state.attempt, head.size)
+            self.archive = Archive.create(
+                site, self.registered.id, state.attempt, head.size, self.registered.retention_years
+            )
             site.chain.studies.send(
                 site.key, "start", study_hash, state.attempt, seed_hash(self.seed)
             )
@@ -100,8 +108,8 @@ class Attempt:
             raise UnavailableError("the chain's node has not kept what it accepted; try again")
         self.start = started
         self.dataset = dataset_numbered(site, started.dataset)
-        self.forms = site.forms.versions_of(self.dataset.schema.form)
-        self.judge = cohort.Judge(self.forms, self.study.use, day_at(started.started_at, site.zone))
+        forms = site.forms.versions_of(self.dataset.schema.form)
+        self.judge = cohort.Judge(forms, self.study.use, day_at(started.started_at, site.zone))
 
     def select_cohort(self) -> tuple[Cohort, bytes]:
         """Archives the evidence shard by shard. Returns the cohort and the input root."""
@@ -129,16 +137,16 @@ class Attempt:
         histories = self.histories(patients)
         return select(self.study, self.dataset.schema, self.judge, patients, histories)
 
-    def histories(self, patients: list[StoredPatient]) -> list[list[Opening]]:
+    def histories(self, patients: list[StoredPatient]) -> list[History]:
         ids = [patient.consent_id for patient in patients]
         with self.site.database.reading() as connection:
-            return load_versions(connection, self.site.vault, ids, self.start.start_size)
+            return load_histories(connection, self.site.vault, ids, self.start.start_size)
 
     def compute(self, rows: Cohort) -> tuple[Result, tuple[TranscriptEntry, ...]]:
         return run_workflow(self.study, {self.site.number: rows}, self.progress)
 
-    def confirm(self, size: int, until: int) -> dict[int, list[Opening]]:
-        """Refuses unless every row used stays permitted. Returns the versions since the start."""
+    def confirm(self, size: int, until: int) -> dict[int, History]:
+        """Refuses unless every row used stays permitted. Returns the histories that grew."""
         zone = self.site.zone
         first_day = day_at(self.start.started_at, zone)
         days = range(first_day, max(first_day, day_at(until, zone)) + 1)
@@ -147,9 +155,9 @@ class Attempt:
         found = review(
             self.site, self.archive, self.study, schema, positions, days, whole=len(days) > 1
         )
-        if found.no_longer_permitted:
+        if found.no_longer_permitted or found.has_erasure:
             raise ConsentChangedError
-        return found.later_versions
+        return found.at_finish
 
     def finish(
         self, input_root: bytes, result: Result, transcript: tuple[TranscriptEntry, ...]
@@ -168,8 +176,8 @@ class Attempt:
                 dataset=self.start.dataset,
                 schema=self.dataset.schema,
                 schema_blind=self.dataset.schema_blind,
-                forms=self.forms,
-                later_versions=self.confirm(head.size, until),
+                forms=site.forms.versions_of(self.dataset.schema.form),
+                at_finish=self.confirm(head.size, until),
                 transcript=transcript,
                 result=result,
             )

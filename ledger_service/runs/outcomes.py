@@ -6,7 +6,6 @@ from contextlib import suppress
 from functools import cache
 
 import sqlalchemy as sa
-from filelock import Timeout
 
 from ledger_core.commitments import leaves
 from ledger_core.errors import NotFoundError
@@ -16,13 +15,13 @@ from ledger_core.progress import Progress
 from ledger_core.rules.decisions import Reason, exclusions
 from ledger_core.workflows.cohort import Judge
 from ledger_core.workflows.study import Study
-from ledger_service.consents.histories import load_versions
+from ledger_service.consents.histories import load_histories
 from ledger_service.datasets.store import Dataset, read_shards
 from ledger_service.publishing.publisher import backlog
 from ledger_service.runs.archive import Archive
 from ledger_service.runs.review import review
 from ledger_service.runs.selection import select
-from ledger_service.runs.settling import settle_runs
+from ledger_service.runs.settling import settle_if_idle
 from ledger_service.runs.tables import RunState, runs
 from ledger_service.site import Site
 from ledger_service.studies.registry import RegisteredStudy
@@ -39,7 +38,7 @@ def preview(site: Site, study: Study, dataset: Dataset, progress: Progress) -> C
         progress("Counting", reasons.total(), schema.patients)
         with site.database.reading() as connection:
             ids = [patient.consent_id for patient in patients]
-            histories = load_versions(connection, site.vault, ids, stored)
+            histories = load_histories(connection, site.vault, ids, stored)
         shard = select(study, schema, judge, patients, histories).shard
         reasons.update(patient.reason for patient in shard)
         rows += sum(patient.used.count(1) for patient in shard)
@@ -61,7 +60,7 @@ def status(site: Site, registered: RegisteredStudy) -> StudyStatus:
         title=registered.study.title,
         dataset=registered.dataset_name,
         attempts=states,
-        is_released=RunState.RELEASED in states,
+        is_released=RunState.RELEASED in states or RunState.EXPIRED in states,
     )
 
 
@@ -69,8 +68,7 @@ def _release(site: Site, registered: RegisteredStudy) -> Archive:
     """A crash just after the release leaves the run open in the database, so ask the chain."""
     with suppress(NotFoundError):
         return Archive.of_release(site, registered.id)
-    with suppress(Timeout), site.folder.lock("runs").acquire(blocking=False):
-        settle_runs(site)
+    settle_if_idle(site)
     return Archive.of_release(site, registered.id)
 
 

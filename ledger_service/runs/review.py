@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 import numpy as np
 import sqlalchemy as sa
 
-from ledger_core.commitments.entries import Opening
 from ledger_core.commitments.leaves import SHARD_SIZE
+from ledger_core.evidence.history import History
 from ledger_core.evidence.schema import Schema
 from ledger_core.workflows.cohort import Judge, ShardRows, permitted_rows
 from ledger_core.workflows.study import Study
-from ledger_service.consents.histories import load_versions
-from ledger_service.consents.tables import consents, versions
+from ledger_service.consents.histories import load_histories
+from ledger_service.consents.tables import consents, restrictions, versions
+from ledger_service.patients.tables import patients
 from ledger_service.runs.archive import Archive
 from ledger_service.site import Site
 
@@ -22,8 +23,9 @@ from ledger_service.site import Site
 class Review:
     """Patients are named by their place in the dataset."""
 
-    later_versions: dict[int, list[Opening]] = field(default_factory=dict)
+    at_finish: dict[int, History] = field(default_factory=dict)
     no_longer_permitted: set[int] = field(default_factory=set)
+    has_erasure: bool = False
 
 
 def review(
@@ -48,19 +50,20 @@ def review(
     for number, ids_by_tag in changed.items():
         shard = archive.shard(number)
         places = [n for n, patient in enumerate(shard) if whole or patient.first_tag in ids_by_tag]
-        patients = [shard[place] for place in places]
-        tags = [patient.first_tag for patient in patients if patient.first_tag in ids_by_tag]
+        chosen = [shard[place] for place in places]
+        tags = [patient.first_tag for patient in chosen if patient.first_tag in ids_by_tag]
         with site.database.reading() as connection:
             ids = [ids_by_tag[tag] for tag in tags]
-            loaded = load_versions(connection, site.vault, ids, positions.stop)
+            loaded = load_histories(connection, site.vault, ids, positions.stop)
         newer = dict(zip(tags, loaded, strict=True))
-        histories = [newer.get(patient.first_tag, patient.versions) for patient in patients]
+        histories = [newer.get(patient.first_tag, patient.history) for patient in chosen]
 
         first_place = number * SHARD_SIZE
-        for place, patient, history in zip(places, patients, histories, strict=True):
-            if later := history[len(patient.versions) :]:
-                found.later_versions[first_place + place] = later
-        rows = ShardRows(schema, patients)
+        for place, patient, history in zip(places, chosen, histories, strict=True):
+            if history != patient.history:
+                found.at_finish[first_place + place] = history
+                found.has_erasure |= not history.versions[0].record
+        rows = ShardRows(schema, chosen)
         for judge in judges:
             coverages = list(map(judge.coverage, histories))
             lapsed = rows.used & ~permitted_rows(schema, coverages, rows.owners, rows.days)
@@ -72,11 +75,18 @@ def review(
 
 def _changed_consents(site: Site, form: str, positions: range) -> Iterable[tuple[int, bytes]]:
     position = versions.c.position
-    touched = sa.select(versions.c.consent_id).where(
-        position >= positions.start, position < positions.stop
+    # A lost consent has changed too, though its version is not in the database.
+    touched = sa.union(
+        sa.select(versions.c.consent_id).where(
+            position >= positions.start, position < positions.stop
+        ),
+        sa.select(restrictions.c.consent_id).where(restrictions.c.kind == "loss"),
     )
-    query = sa.select(consents.c.id, consents.c.first_tag).where(
-        consents.c.id.in_(touched), consents.c.form == form
+    groups = sa.select(patients.c.group_id).join(consents).where(consents.c.id.in_(touched))
+    merged = sa.select(patients.c.id).where(patients.c.group_id.in_(groups))
+    own = sa.select(consents.c.id, consents.c.first_tag).where(consents.c.form == form)
+    query = sa.union(
+        own.where(consents.c.id.in_(touched)), own.where(consents.c.patient_id.in_(merged))
     )
     with site.database.reading() as connection:
         return [(consent_id, first_tag) for consent_id, first_tag in connection.execute(query)]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 from ledger_core.commitments import leaves
-from ledger_core.commitments.entries import Opening
 from ledger_core.encoding import split
+from ledger_core.evidence.history import History
 from ledger_core.evidence.rows import DecodedRows, unpack_days
 from ledger_core.evidence.run import AllRows, PatientEvidence, SealedRows, Shard, SomeRows
 from ledger_core.evidence.schema import Schema
@@ -29,7 +29,7 @@ def select(
     schema: Schema,
     judge: cohort.Judge,
     patients: Sequence[StoredPatient],
-    histories: Sequence[list[Opening]],
+    histories: Sequence[History],
 ) -> Selection:
     coverages = list(map(judge.coverage, histories))
     pairs = list(zip(patients, coverages, strict=True))

@@ -1,9 +1,12 @@
 """Brings open runs to an end that the chain and the database agree on."""
 
+from contextlib import suppress
+
 import sqlalchemy as sa
+from filelock import Timeout
 
 from ledger_service.publishing.publisher import sending
-from ledger_service.runs.tables import RunState, run_shards, runs
+from ledger_service.runs.tables import RunState, destroy_archive, runs
 from ledger_service.site import Site
 from ledger_service.studies.tables import studies
 
@@ -13,10 +16,12 @@ def settle_runs(site: Site) -> None:
 
     The caller holds the lock for runs, so any that is still open has ended or crashed.
     """
-    query = sa.select(runs.c.id, runs.c.attempt, studies.c.hash).join(studies)
+    query = sa.select(
+        runs.c.id, runs.c.attempt, studies.c.hash, runs.c.sealed_header.is_not(None)
+    ).join(studies)
     with site.database.reading() as connection:
         open_runs = connection.execute(query.where(runs.c.state == RunState.OPEN)).all()
-    for run_id, attempt, study_hash in open_runs:
+    for run_id, attempt, study_hash, has_header in open_runs:
         with sending(site):
             state = site.chain.study(study_hash)
             is_current = state is not None and state.attempt == attempt
@@ -26,12 +31,15 @@ def settle_runs(site: Site) -> None:
             last = site.chain.last_run(study_hash, site.number)
 
         is_finished = bool(last and last.attempt == attempt and last.finish_number)
-        own = runs.update().where(runs.c.id == run_id).values(is_finished=is_finished)
+        own = runs.update().where(runs.c.id == run_id)
         with site.database.writing() as connection:
-            if is_released:
-                connection.execute(own.values(state=RunState.RELEASED))
-            else:
-                connection.execute(run_shards.delete().where(run_shards.c.run_id == run_id))
-                connection.execute(
-                    own.values(state=RunState.ABORTED, sealed_key=None, sealed_header=None)
-                )
+            connection.execute(own.values(is_finished=is_finished, state=RunState.RELEASED))
+            if not is_released:
+                destroy_archive(connection, run_id, RunState.ABORTED)
+            elif not has_header:  # it finished after the backup that this database came from
+                destroy_archive(connection, run_id, RunState.EXPIRED)
+
+
+def settle_if_idle(site: Site) -> None:
+    with suppress(Timeout), site.folder.lock("runs").acquire(blocking=False):
+        settle_runs(site)

@@ -3,6 +3,7 @@ from enum import StrEnum
 import sqlalchemy as sa
 
 from ledger_service.database import Id, metadata, required
+from ledger_service.publishing.tables import losses
 from ledger_service.studies.tables import studies
 
 
@@ -10,6 +11,7 @@ class RunState(StrEnum):
     OPEN = "open"
     RELEASED = "released"
     ABORTED = "aborted"
+    EXPIRED = "expired"  # released, and its retention is over
 
 
 runs = sa.Table(
@@ -19,9 +21,10 @@ runs = sa.Table(
     required("study_id", Id, sa.ForeignKey(studies.c.id), index=True),
     required("attempt", sa.Integer),
     required("start_size", sa.BigInteger),
+    required("retained_until", sa.Integer),
     required("state", sa.String),
     required("is_finished", sa.Boolean),  # or is finishing; receipts count these
-    sa.Column("sealed_key", sa.LargeBinary),  # destroyed when the run is aborted
+    sa.Column("sealed_key", sa.LargeBinary),  # destroyed when the run is aborted or expires
     sa.Column("sealed_header", sa.LargeBinary),
 )
 
@@ -34,8 +37,13 @@ run_shards = sa.Table(
     required("sealed", sa.LargeBinary),
 )
 
-_FINISHED = sa.select(sa.func.count()).where(runs.c.is_finished)
+
+def destroy_archive(connection: sa.Connection, run_id: int, state: RunState) -> None:
+    connection.execute(run_shards.delete().where(run_shards.c.run_id == run_id))
+    emptied = {"state": state, "sealed_key": None, "sealed_header": None}
+    connection.execute(runs.update().where(runs.c.id == run_id).values(emptied))
 
 
-def count_finished_runs(connection: sa.Connection) -> int:
-    return connection.execute(_FINISHED).scalar_one()
+_IN_DATABASE = sa.select(sa.func.count()).where(runs.c.is_finished).scalar_subquery()
+_LOST = sa.select(sa.func.coalesce(sa.func.sum(losses.c.finished_runs), 0)).scalar_subquery()
+FINISHED_RUNS = _IN_DATABASE + _LOST

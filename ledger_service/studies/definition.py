@@ -41,6 +41,7 @@ class StudyFile(Document, frozen=True):
     earlier_data: bool = False
     requires: tuple[str, ...] = ()
     amends: _StudyId | None = None
+    retention_years: Annotated[int, msgspec.Meta(ge=1, le=100)] = 10
     eligibility: dict[str, Any] = {}  # noqa: RUF012  (msgspec copies it)
 
 

@@ -23,6 +23,7 @@ class _Registration(Packed, frozen=True):
     blind: bytes
     dataset_name: str
     dataset_root: bytes
+    retention_years: int
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class RegisteredStudy:
     blind: bytes
     dataset_name: str
     dataset_root: bytes
+    retention_years: int
 
 
 def load_study(site: Site, upload: Upload) -> tuple[Study, Dataset]:
@@ -53,6 +55,7 @@ def register_study(site: Site, upload: Upload) -> RegisteredStudy:
     with sending(site):
         settle_datasets(site)
         study, dataset = load_study(site, upload)
+        years = read_study_file(upload).retention_years
         earlier = find_study(site, study.id)
         state = site.chain.study(earlier.hash) if earlier else None
         if state and state.released_at:
@@ -60,7 +63,8 @@ def register_study(site: Site, upload: Upload) -> RegisteredStudy:
                 f"{upload.name}: the study {study.id} has released its one result. To run it "
                 f'again, give it a new id and add amends = "{study.id}"'
             )
-        if earlier and state and (earlier.study, earlier.dataset_root) == (study, dataset.root):
+        terms = earlier and (earlier.study, earlier.dataset_root, earlier.retention_years)
+        if earlier and state and terms == (study, dataset.root, years):
             return earlier
 
         amends = earlier if state else None
@@ -72,7 +76,7 @@ def register_study(site: Site, upload: Upload) -> RegisteredStudy:
             site.key, "register", digest, study.sites, amends.hash if amends else NO_HASH
         )
         # A crash here leaves a hash on the chain that never runs, which harms nobody.
-        registration = pack(_Registration(study, blind, dataset.schema.name, dataset.root))
+        registration = pack(_Registration(study, blind, dataset.schema.name, dataset.root, years))
         sealed = site.vault.research.seal(registration, digest)
         with site.database.writing() as connection:
             row = {"name": study.id, "hash": digest, "sealed_registration": sealed}

@@ -7,11 +7,12 @@ from msgspec.structs import replace
 
 from consent_ledger.demo.dishonest import IgnoringWithdrawals
 from ledger_core.encoding import pack
+from ledger_core.evidence.history import History
 from ledger_core.rules.answers import deny_everything, provisions_of
 from ledger_core.rules.forms import RESEARCH, form_hash
 from ledger_core.rules.records import Channel, KeyRetired, Statement
 from ledger_service.consents.book import open_book
-from ledger_service.consents.histories import load_versions
+from ledger_service.consents.histories import load_histories
 from ledger_service.consents.tables import versions
 from ledger_service.runs.attempt import Attempt
 from tests.support.cheating import Passkey, append, doctoring, run_with
@@ -51,8 +52,8 @@ def test_an_earlier_grant_passed_off_as_made_during_the_run(stocked, caught):
     class Deferring(Attempt):
         def histories(self, patients):
             *others, emil = super().histories(patients)
-            self.later = {len(others): emil[1:]}
-            return [*others, emil[:1]]
+            self.later = {len(others): emil}
+            return [*others, History(emil.versions[:1])]
 
         def confirm(self, size, until):
             return self.later
@@ -67,7 +68,7 @@ def test_a_grant_after_the_start(stocked, caught):
             append(stocked, "emil", grant())
             with self.site.database.reading() as connection:
                 ids = [patient.consent_id for patient in patients]
-                return load_versions(connection, self.site.vault, ids, 2**60)
+                return load_histories(connection, self.site.vault, ids, 2**60)
 
     run_with(stocked, Waiting)
     caught("late_version")
@@ -77,7 +78,7 @@ def test_a_refusal_shown_as_a_grant(stocked, caught):
     class Rewording(Attempt):
         def histories(self, patients):
             return [
-                [history[0], *(replace(each, record=pack(grant())) for each in history[1:])]
+                History([history.versions[0], replace(history.versions[-1], record=pack(grant()))])
                 if b"\x1f170" in patient.rows.rows[0]
                 else history
                 for patient, history in zip(patients, super().histories(patients), strict=True)
@@ -96,7 +97,7 @@ def test_a_withdrawal_forked_by_a_grant_under_the_same_tag(stocked, caught):
 
     class Choosing(Attempt):
         def histories(self, patients):
-            return [history[:3] for history in super().histories(patients)]
+            return [History(history.versions[:3]) for history in super().histories(patients)]
 
         def confirm(self, size, until):
             return {}
@@ -118,7 +119,9 @@ def test_versions_published_out_of_order(stocked, caught):
 
     class Sorting(Attempt):
         def histories(self, patients):
-            return [h[:2] + h[:1:-1] for h in super().histories(patients)]
+            return [
+                History(h.versions[:2] + h.versions[:1:-1]) for h in super().histories(patients)
+            ]
 
     run_with(stocked, Sorting)
     caught("reordered_versions")
@@ -146,19 +149,19 @@ def test_a_version_that_cannot_be_read(stocked, caught, record):
     class Skipping(Attempt):
         def select(self, patients):
             selection = super().select(patients)
-            selection.shard[-1] = replace(selection.shard[-1], versions=self.whole)
+            selection.shard[-1] = replace(selection.shard[-1], history=self.whole)
             return selection
 
         def histories(self, patients):
             *others, self.whole = super().histories(patients)
-            return [*others, self.whole[:1]]
+            return [*others, History(self.whole.versions[:1])]
 
     run_with(stocked, Skipping)
     caught("unreadable_consent")
 
 
 def test_a_consent_shown_without_any_version(stocked, caught):
-    run_with(stocked, doctoring("emil", lambda evidence, _: replace(evidence, versions=[])))
+    run_with(stocked, doctoring("emil", lambda evidence, _: replace(evidence, history=History([]))))
     caught("unreadable_consent", "hidden_version")
 
 

@@ -38,7 +38,7 @@ def test_a_consent_for_another_purpose(stocked, caught):
     class Stretching(Attempt):
         def begin(self):
             super().begin()
-            self.judge = Judge(self.forms, Use("health"), self.site.today())
+            self.judge = Judge(self.site.forms.all(), Use("health"), self.site.today())
 
     run_with(stocked, Stretching, study_text(extra='purpose = "ancestry"'))
     caught("used_without_consent")
@@ -53,7 +53,7 @@ def test_a_run_finished_in_spite_of_a_withdrawal(stocked, caught):
         def confirm(self, size, until):
             positions, schema = range(self.start.start_size, size), self.dataset.schema
             found = review(self.site, self.archive, self.study, schema, positions, [], whole=False)
-            return found.later_versions
+            return found.at_finish
 
     run_with(stocked, Pressing)
     caught("used_after_withdrawal")

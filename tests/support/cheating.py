@@ -36,7 +36,7 @@ def append(hospital, number, record, passkey=None):
     with hospital.open() as site, open_book(site, [number]) as book:
         consent, packed = book.patient(number).consents["research"], pack(record)
         assertion = passkey and passkey.sign(challenge(consent.versions[-1].next_tag, packed))
-        book.append(consent, packed, assertion)
+        book._add(consent, packed, assertion)
 
 
 def run_with(hospital, attempt=Attempt, text=None):

@@ -27,6 +27,15 @@ def upgrade() -> None:
         sa.UniqueConstraint("root", name=op.f("uq_datasets_root")),
     )
     op.create_table(
+        "erasures",
+        sa.Column("patient_id", ID, autoincrement=False, nullable=False),
+        sa.Column("lookup", sa.LargeBinary(), nullable=False),
+        sa.Column("erased_on", sa.Integer(), nullable=False),
+        sa.Column("erased_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("patient_id", name=op.f("pk_erasures")),
+    )
+    op.create_index(op.f("ix_erasures_lookup"), "erasures", ["lookup"], unique=False)
+    op.create_table(
         "forms",
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("version", sa.Integer(), autoincrement=False, nullable=False),
@@ -34,13 +43,30 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", "version", name=op.f("pk_forms")),
     )
     op.create_table(
+        "losses",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("first", sa.BigInteger(), nullable=True),
+        sa.Column("end", sa.BigInteger(), nullable=True),
+        sa.Column("finished_runs", sa.Integer(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_losses")),
+    )
+    op.create_table(
         "patients",
         sa.Column("id", ID, autoincrement=False, nullable=False),
         sa.Column("lookup", sa.LargeBinary(), nullable=False),
         sa.Column("sealed_key", sa.LargeBinary(), nullable=False),
         sa.Column("sealed_identity", sa.LargeBinary(), nullable=False),
+        sa.Column("group_id", ID, nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_patients")),
         sa.UniqueConstraint("lookup", name=op.f("uq_patients_lookup")),
+    )
+    op.create_index(
+        op.f("ix_patients_group_id"),
+        "patients",
+        ["group_id"],
+        unique=False,
+        sqlite_where=sa.text("group_id IS NOT NULL"),
+        postgresql_where=sa.text("group_id IS NOT NULL"),
     )
     op.create_table(
         "studies",
@@ -62,11 +88,12 @@ def upgrade() -> None:
     op.create_table(
         "consents",
         sa.Column("id", ID, autoincrement=False, nullable=False),
-        sa.Column("patient_id", ID, nullable=False),
+        sa.Column("patient_id", ID, nullable=True),
         sa.Column("form", sa.String(), nullable=False),
         sa.Column("pid", sa.BigInteger(), nullable=False),
         sa.Column("first_tag", sa.LargeBinary(), nullable=False),
-        sa.Column("sealed_secrets", sa.LargeBinary(), nullable=False),
+        sa.Column("sealed_secrets", sa.LargeBinary(), nullable=True),
+        sa.Column("standing", sa.SmallInteger(), nullable=False),
         sa.ForeignKeyConstraint(
             ["patient_id"], ["patients.id"], name=op.f("fk_consents_patient_id")
         ),
@@ -78,6 +105,7 @@ def upgrade() -> None:
         "dataset_shards",
         sa.Column("dataset_id", ID, nullable=False),
         sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("first_consent_id", sa.BigInteger(), nullable=False),
         sa.Column("sealed", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(
             ["dataset_id"],
@@ -93,6 +121,7 @@ def upgrade() -> None:
         sa.Column("study_id", ID, nullable=False),
         sa.Column("attempt", sa.Integer(), nullable=False),
         sa.Column("start_size", sa.BigInteger(), nullable=False),
+        sa.Column("retained_until", sa.Integer(), nullable=False),
         sa.Column("state", sa.String(), nullable=False),
         sa.Column("is_finished", sa.Boolean(), nullable=False),
         sa.Column("sealed_key", sa.LargeBinary(), nullable=True),
@@ -101,6 +130,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_runs")),
     )
     op.create_index(op.f("ix_runs_study_id"), "runs", ["study_id"], unique=False)
+    op.create_table(
+        "restrictions",
+        sa.Column("id", ID, autoincrement=False, nullable=False),
+        sa.Column("consent_id", ID, nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["consent_id"], ["consents.id"], name=op.f("fk_restrictions_consent_id")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_restrictions")),
+    )
     op.create_table(
         "run_shards",
         sa.Column("run_id", ID, nullable=False),

@@ -1,0 +1,125 @@
+"""Whom to ask again: consents that are about to end, and those under an outdated form."""
+
+from collections.abc import Callable, Iterator
+from datetime import date
+from functools import lru_cache
+from typing import Literal
+
+from msgspec.structs import replace
+
+from ledger_core.rules.constraints import Use
+from ledger_core.rules.days import date_of
+from ledger_core.rules.decisions import Decision, Reason
+from ledger_core.rules.evaluator import Evaluator
+from ledger_core.rules.forms import Form
+from ledger_core.rules.records import Channel, Majority, Record, Statement, read_record
+from ledger_service.consents.histories import all_patients
+from ledger_service.patients.numbers import format_pid
+from ledger_service.patients.reports import NamedConsent
+from ledger_service.site import Site
+
+Why = Literal["expires", "collection_ends", "comes_of_age", "outdated_form", "lost"]
+_Finding = tuple[Why, int | None]
+
+
+class Recall(NamedConsent):
+    why: Why
+    last_day: date | None
+
+
+def expiring(site: Site, form: Form, within: int) -> list[Recall]:
+    """Consents that hold today, and stop permitting use or collection within so many days."""
+    today = site.today()
+
+    def ending(history: list[Record]) -> _Finding | None:
+        def on(day: int) -> Evaluator:
+            return Evaluator(history, site.forms.by_hash, Use(), day)
+
+        if not _holds(on(today).decide()):
+            return None
+        for last in sorted({day for day in _last_days(history) if today <= day <= today + within}):
+            if not _holds(after := on(last + 1).decide()):
+                return "comes_of_age" if after.reason is Reason.CAME_OF_AGE else "expires", last
+            if _collects(history, site, last) and not _collects(history, site, last + 1):
+                return "collection_ends", last
+        return None
+
+    return sorted(_recalls(site, form, ending), key=lambda each: each.last_day or date.min)
+
+
+def to_ask_again(site: Site, form: Form) -> list[Recall]:
+    """Patients whose consent holds, but was last signed on a version that a later one recalls."""
+    recalled = {number for each in site.forms.versions_of(form.name) for number in each.ask_again}
+
+    def outdated(history: list[Record]) -> _Finding | None:
+        decision = Evaluator(history, site.forms.by_hash, Use(), site.today()).decide()
+        signed = history[decision.basis[0].version] if _holds(decision) else None
+        if (
+            isinstance(signed, Statement)
+            and site.forms.by_hash[signed.form_hash].version in recalled
+        ):
+            return "outdated_form", None
+        return None
+
+    return list(_recalls(site, form, outdated, with_lost=True))
+
+
+def _holds(decision: Decision) -> bool:
+    """For some use, that is. A consent that is limited to one disease still runs out."""
+    return decision.reason in (Reason.PERMITTED, Reason.LIMIT_NOT_MET)
+
+
+def _collects(history: list[Record], site: Site, day: int) -> bool:
+    unlimited = [
+        replace(record, provisions=tuple(replace(p, constraints=()) for p in record.provisions))
+        if isinstance(record, Statement)
+        else record
+        for record in history
+    ]
+    return Evaluator(unlimited, site.forms.by_hash, Use(), day).decide(day).permitted
+
+
+def _last_days(history: list[Record]) -> Iterator[int]:
+    for record in history:
+        if isinstance(record, Majority):
+            yield record.comes_of_age_on - 1
+        elif isinstance(record, Statement):
+            ends = [record.ends_on, *(provision.period.end for provision in record.provisions)]
+            yield from (day for day in ends if day is not None)
+
+
+def _recalls(
+    site: Site,
+    form: Form,
+    find: Callable[[list[Record]], _Finding | None],
+    *,
+    with_lost: bool = False,
+) -> Iterator[Recall]:
+    @lru_cache(2**16)
+    def found_in(records: tuple[bytes, ...]) -> _Finding | None:
+        return find(list(map(read_record, records)))
+
+    with site.database.reading() as connection:
+        for patient in all_patients(connection, site.vault):
+            finding: _Finding | None = None
+            if consent := patient.consents.get(form.name):
+                merged = (version for each in consent.merged for version in each.versions)
+                finding = found_in(tuple(each.record for each in (*consent.versions[1:], *merged)))
+            if with_lost and patient.lost and not (consent and _is_answered(consent.records())):
+                lost = [each for each in patient.lost if each.form == form.name]
+                consent, finding = (lost[-1], ("lost", None)) if lost else (consent, finding)
+            if consent and finding:
+                yield Recall(
+                    patient=patient.identity.number,
+                    pid=format_pid(consent.pid),
+                    form=form.name,
+                    why=finding[0],
+                    last_day=None if finding[1] is None else date_of(finding[1]),
+                )
+
+
+def _is_answered(records: list[Record]) -> bool:
+    """Whether the patient has said anything since the site barred their older grants."""
+    statements = [record for record in records if isinstance(record, Statement)]
+    newest = max(statements, key=lambda each: (each.signed_on, each.signed_at or 0), default=None)
+    return newest is not None and newest.channel is not Channel.SITE
