@@ -57,7 +57,7 @@ def store(
                         answer_after=_answer(site, consent),
                     )
                 )
-        store_aliases(book._connection, aliases)
+        store_aliases(book.connection, aliases)
     return ConsentImport(
         patients=len(intake.records),
         new_patients=new_patients,
