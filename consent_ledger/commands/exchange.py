@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Annotated, Any, cast
+from urllib.parse import urlencode
 
 import typer
 
@@ -123,6 +124,27 @@ def _as_csv(lines: list[dict[str, Any]]) -> bytes:
         quote = "'" if line["patient_id"][0] in "=+-@" else ""
         writer.writerow(line | {"patient_id": quote + line["patient_id"]})
     return text.getvalue().encode()
+
+
+@consents.app.command("export")
+def export_consents(
+    context: typer.Context,
+    form: Form,
+    out: Annotated[Path, typer.Option(help="FILE.json for a bundle, or FILE.ndjson.")],
+    id_system: IdSystem = None,
+    pseudonyms: Annotated[
+        bool, typer.Option("--pseudonyms", help="Name patients by PID, not by number.")
+    ] = False,
+) -> None:
+    """Write every statement under a form as FHIR R4 Consent."""
+    layout = {".json": "bundle", ".ndjson": "ndjson"}.get(out.suffix.lower())
+    if layout is None:
+        raise BadInputError(f"{out} must end in .json or .ndjson")
+    query = {"form": form, "layout": layout, "pseudonyms": pseudonyms}
+    query |= {"id_system": id_system} if id_system else {}
+    with api(context) as client:
+        client.download(f"/consents/exports?{urlencode(query)}", {}, out)
+    say(f"The consents are in {out}.")
 
 
 @patients.app.command("import")

@@ -14,6 +14,7 @@ _WRITTEN = {
     "comma": rf"^[+-]?(?:[1-9][0-9]{{0,2}}(?:(?:\.|{_SPACES})[0-9]{{3}})+|0|[1-9][0-9]*)"
     "(?:,[0-9]+(?:[eE][+-]?[0-9]+)?)?$",
 }
+_ACCOUNTED = r"^\(([0-9][0-9., ]*)\)$|^([0-9][0-9., ]*)-$"
 _GROUPING = {"point": f",|{_SPACES}", "comma": rf"\.|{_SPACES}"}
 
 
@@ -21,7 +22,7 @@ def plain_numbers(table: Table, columns: list[str], mark: DecimalMark | None) ->
     """The columns in which every cell is a number or a sign for a missing one."""
     readings: dict[str, tuple[pl.Series, set[str]]] = {}
     for column in columns:
-        cells = table.cells[column].str.replace("\u2212", "-", literal=True)
+        cells = _plainly_signed(table.cells[column])
         cells = cells.set(cells.str.to_lowercase().is_in(MISSING), "")
         present = cells.filter(cells != "")
         marks = {name for name, pattern in _WRITTEN.items() if present.str.contains(pattern).all()}
@@ -42,3 +43,13 @@ def plain_numbers(table: Table, columns: list[str], mark: DecimalMark | None) ->
         name = "point" if "point" in chosen else "comma"
         converted.append(cells.str.replace_all(_GROUPING[name], "").str.replace(",", "."))
     return converted
+
+
+def _plainly_signed(cells: pl.Series) -> pl.Series:
+    """Reads full-width digits, and (5) and 5- as accountants mean them, unless all are so."""
+    if cells.str.contains("[\uff0b-\uff19\u2212]").any():
+        cells = cells.str.normalize("NFKC").str.replace("\u2212", "-", literal=True)
+    is_negative = cells.str.contains(_ACCOUNTED)
+    if is_negative.any() and not (is_negative | (cells == "")).all():
+        return cells.str.replace(_ACCOUNTED, "-${1}${2}")
+    return cells

@@ -12,6 +12,12 @@ from ledger_service.patients.tables import patients
 from ledger_service.vault import Cipher, Vault
 
 _STORED = sa.select(aliases).where(aliases.c.alias.in_(AMONG))
+_KEPT = (
+    sa.select(aliases.c.alias, sa.func.coalesce(patients.c.group_id, patients.c.id))
+    .join(patients)
+    .where(aliases.c.alias.in_(AMONG))
+    .distinct()
+)
 _SHARED = sa.select(aliases.c.alias).group_by(aliases.c.alias).having(sa.func.count() > 1)
 _IDENTITIES = sa.select(*patients.c["id", "lookup", "sealed_key", "sealed_identity"]).where(
     patients.c.id.in_(AMONG)
@@ -22,7 +28,7 @@ def alias_of(vault: Vault, name: str) -> bytes:
     return vault.patient_lookup(f"\nalias {name}")  # no patient number has a line break
 
 
-def numbers_of(
+def _numbers_of(
     connection: sa.Connection, vault: Vault, patient_ids: Sequence[int]
 ) -> dict[int, str]:
     found = {}
@@ -35,8 +41,9 @@ def numbers_of(
 def numbers_by_alias(
     connection: sa.Connection, vault: Vault, wanted: Sequence[bytes]
 ) -> dict[bytes, list[str]]:
-    rows = list(map(tuple, rows_among(connection, _STORED, wanted)))
-    numbers = numbers_of(connection, vault, list({patient_id for _, patient_id in rows}))
+    """After a merge, the number that was kept."""
+    rows = list(map(tuple, rows_among(connection, _KEPT, wanted)))
+    numbers = _numbers_of(connection, vault, list({patient_id for _, patient_id in rows}))
     found: dict[bytes, list[str]] = {}
     for alias, patient_id in rows:
         found.setdefault(alias, []).append(numbers[patient_id])

@@ -35,11 +35,14 @@ def share_denies(site: Site, intake: Intake, form: Form) -> None:
         known = load_patients(connection, site.vault, (n for numbers in people for n in numbers))
 
     for numbers in people:
+        if len({known[n].id if n in known else n for n in numbers}) == 1:
+            continue  # they have been merged
         intake.notes["people under several numbers, who share denies and should be merged"] += 1
+        intake.same_person |= dict.fromkeys(numbers, sorted(numbers))
         said = {number: list(intake.records.get(number, ())) for number in numbers}
         for number in known.keys() & numbers:
             if consent := known[number].consents.get(form.name):
-                said[number] += [version.record for version in consent.versions]
+                said[number] += map(pack, consent.history())
         denies = dict.fromkeys(deny for own in said.values() for deny in _denies_in(own))
         holds = [hold for number in numbers for hold in intake.holds.get(number, ())]
         for number, own in said.items():

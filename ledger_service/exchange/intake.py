@@ -14,6 +14,7 @@ class Intake:
     holds: dict[str, list[bytes]] = field(default_factory=dict)
     aliases: dict[str, list[bytes]] = field(default_factory=dict)  # keyed hashes, by number
     links: list[set[str]] = field(default_factory=list)  # numbers that stand for one person
+    same_person: dict[str, list[str]] = field(default_factory=dict)  # with earlier imports' links
     problems: list[str] = field(default_factory=list)
     unread_columns: list[str] = field(default_factory=list)
     files: list[FileReport] = field(default_factory=list)

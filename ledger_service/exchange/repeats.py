@@ -9,29 +9,30 @@ from ledger_service.consents.histories import Consent
 
 def unknown_records(consent: Consent, records: Iterable[bytes]) -> list[bytes]:
     stored = [version.record for version in consent.versions[1:]]
+    for other in consent.merged:
+        stored += [version.record for version in other.versions]
     unknown = [record for record in dict.fromkeys(records) if record not in stored]
     if not (stored and unknown):
         return unknown
-    # What was said here and comes back from an export has another channel, and a source.
-    lasting = {_content(record, False) for record in stored}
-    return [
-        record
-        for record in unknown
-        if _content(record, False) not in lasting and _content(record, True) not in lasting
-    ]
+    # What comes back from an export has another channel and a source, and no cancelled permits.
+    statements = (each for each in map(read_record, stored) if isinstance(each, Statement))
+    cancelled = frozenset(source for statement in statements for source in statement.cancels)
+    said = {_content(record, cancelled)[0] for record in stored}
+    return [record for record in unknown if said.isdisjoint(_content(record, cancelled))]
 
 
 @lru_cache(10_000)
-def _content(record: bytes, without_sources: bool) -> Hashable:
+def _content(record: bytes, cancelled: frozenset[str]) -> tuple[Hashable, Hashable]:
+    """What a record adds to a consent: with its sources, and without."""
     said = read_record(record)
     if not isinstance(said, Statement):
-        return record
+        return record, record
     rules = frozenset(
-        (
-            (rule.permits, code, rule.period, rule.data_period, rule.constraints),
-            None if without_sources else rule.source,
-        )
+        ((rule.permits, code, rule.period, rule.data_period, rule.constraints), rule.source)
         for rule in said.provisions
+        if not (rule.permits and rule.source in cancelled)
         for code in rule.codes or [None]
     )
-    return said.form_hash, said.signed_on, said.signed_at, said.ends_on, said.cancels, rules
+    cancels = frozenset(said.cancels) - cancelled
+    head = said.form_hash, said.signed_on, said.signed_at, said.ends_on, cancels
+    return (head, rules), (head, frozenset((rule, None) for rule, _ in rules))

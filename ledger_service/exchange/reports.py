@@ -36,6 +36,7 @@ class Reconciled(BaseModel):
     statements_known: int
     answer_before: str
     answer_after: str
+    same_person_as: str = Field(description="Other numbers, which should be merged with this.")
 
 
 class ConsentImport(PatientImport):

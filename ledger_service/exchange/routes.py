@@ -2,14 +2,19 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Form, UploadFile
+from fastapi import APIRouter, Form, Query, UploadFile
+from fastapi.responses import StreamingResponse
 
 from ledger_service.exchange import tables  # noqa: F401
+from ledger_service.exchange.fhir import routes as fhir
+from ledger_service.exchange.fhir.exporting import Layout, Selection, exported
+from ledger_service.exchange.fhir.model import NUMBER_SYSTEM
 from ledger_service.exchange.reports import ConsentImport, ImportOptions, PatientImport
 from ledger_service.identity.permissions import Permission, needs
 from ledger_service.web import CurrentSite, Reporter, received
 
-router = APIRouter(tags=["imports"])
+router = APIRouter(tags=["exchange"])
+router.include_router(fhir.router)
 
 
 class ConsentUpload(ImportOptions, extra="forbid"):
@@ -31,6 +36,20 @@ def import_consents(
 
     files, mappings = (list(map(received, each)) for each in (upload.files, upload.mapping))
     return import_consents(site, files, mappings, upload, progress)
+
+
+@router.post("/consents/exports", openapi_extra=needs(Permission.EXPORT_CONSENTS))
+def export_consents(
+    site: CurrentSite,
+    form: str,
+    layout: Layout = "bundle",
+    id_system: Annotated[str, Query(pattern=r"^[^\s|]+$", max_length=500)] = NUMBER_SYSTEM,
+    pseudonyms: bool = False,
+) -> StreamingResponse:
+    """Every statement under a form as FHIR R4 Consent, by patient number or by pseudonym."""
+    selection = Selection(site.forms.newest(form).name, None, None if pseudonyms else id_system)
+    media_type = "application/fhir+json" if layout == "bundle" else "application/fhir+ndjson"
+    return StreamingResponse(exported(site, selection, layout), media_type=media_type)
 
 
 @router.post("/patients/imports", openapi_extra=needs(Permission.IMPORT_CONSENTS))

@@ -55,6 +55,9 @@ def store(
                         statements_known=len(records) - len(unknown),
                         answer_before=before,
                         answer_after=_answer(site, consent),
+                        same_person_as=" ".join(
+                            n for n in intake.same_person.get(number, ()) if n != number
+                        ),
                     )
                 )
         store_aliases(book.connection, aliases)
@@ -84,5 +87,5 @@ def _rehearsed(
 
 
 def _answer(site: Site, consent: Consent) -> str:
-    evaluator = Evaluator(consent.records(), site.forms.by_hash, Use(), site.today())
+    evaluator = Evaluator(consent.history(), site.forms.by_hash, Use(), site.today())
     return evaluator.decide().reason.label

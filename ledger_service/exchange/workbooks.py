@@ -9,7 +9,7 @@ from collections.abc import Collection
 from datetime import date
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook, CellError
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
 from ledger_core.errors import BadInputError
 from ledger_service.exchange.upload import MAX_UNPACKED_BYTES, Upload, folded
@@ -33,7 +33,7 @@ def sheets_as_text(upload: Upload, id_columns: Collection[str]) -> dict[str, str
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = {}
         for name in workbook.sheet_names:
-            rows = workbook.get_sheet_by_name(name).to_python(False, preserve_errors=True)
+            rows = _rows(workbook.get_sheet_by_name(name, load_merged_cells=True))
             if pads_numbers:
                 _refuse_numeric_ids(f"{upload.name}, sheet {name}", rows, id_columns)
             text = io.StringIO()
@@ -45,6 +45,15 @@ def sheets_as_text(upload: Upload, id_columns: Collection[str]) -> dict[str, str
             "save it as .xlsx or CSV"
         ) from None
     return {name: text for name, text in sheets.items() if text.strip('", \r\n')}
+
+
+def _rows(sheet: CalamineSheet) -> list[list[Any]]:
+    """A cell that is merged across rows, such as one end for several consents, is in each."""
+    rows: list[list[Any]] = sheet.to_python(False, preserve_errors=True)
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges:
+        for row in rows[top + 1 : bottom + 1]:
+            row[column : column + 1] = rows[top][column : column + 1]
+    return rows
 
 
 def _inspect(source: str, content: bytes) -> bool:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 from datetime import date
 from zoneinfo import ZoneInfo
 
@@ -11,7 +12,9 @@ from hypothesis import strategies as st
 
 from ledger_core.errors import BadInputError
 from ledger_core.rules.days import day_of
+from ledger_service.datasets.numbers import plain_numbers
 from ledger_service.exchange.dates import DateReader
+from ledger_service.exchange.fhir.nesting import MAX_NESTING, Nesting
 from ledger_service.exchange.tabular import read_table
 from ledger_service.exchange.upload import Upload
 
@@ -51,3 +54,19 @@ def test_a_table_is_read_as_it_was_written(rows, separator):
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows([("id", "x", "y"), *rows])
     assert read_table(Upload("t", text.getvalue().encode()), "utf-8", ["id"]).cells.rows() == rows
+
+
+@given(st.lists(st.text('"\\[]{}a')), st.integers(-1, 2), st.integers(1, 9))
+def test_nesting_is_measured_whatever_the_strings_hold_and_wherever_it_is_cut(texts, excess, size):
+    depth = MAX_NESTING - 1 + excess
+    text = f"[{json.dumps(texts)},{'[' * depth}{']' * depth}]".encode()
+    nesting = Nesting()
+    pieces = (text[start : start + size] for start in range(0, len(text), size))
+    assert any(map(nesting.is_too_deep, pieces)) == (excess > 0)
+
+
+def test_numbers_as_accountants_write_them_and_their_total():
+    text = "id,cost,group\na,(1.5),(1)\nb,2-,(2)\nc,\uff13,(1)\nTotal,-0.5,\n"
+    table = read_table(Upload("t", text.encode()), "utf-8", ["id"])
+    (cost,) = plain_numbers(table, ["cost", "group"], None)
+    assert cost.to_list() == ["-1.5", "-2", "3"]

@@ -11,13 +11,14 @@ import msgspec
 from lxml import etree
 
 from ledger_core.errors import BadInputError
+from ledger_service.exchange.fhir.nesting import Nesting
 from ledger_service.exchange.upload import DAMAGED_GZIP, Upload
 
 MAX_RESOURCE_BYTES = 32 * 2**20
 MAX_FILE_BYTES = 16 * 2**30
 MAX_BUNDLE_DEPTH = 16
-_MAX_BRACKETS = 500
-_TOO_LARGE = "it holds a resource that is over 32 MB, or nested too deeply"
+_TOO_LARGE = "it holds a resource that is over 32 MB"
+_TOO_DEEP = "it is nested too deeply"
 _BEGINNING = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*(?:(<\0*[?!A-Za-z])|(?:\[[\s\0]*)?\{)")
 _WANTED = ("Consent", "Patient", "Person")
 _TYPES = {name.lower(): name for name in _WANTED}
@@ -71,7 +72,7 @@ class _Metered:
 
     def __init__(self, stream: io.BufferedIOBase) -> None:
         self._stream = stream
-        self._pending = self._brackets = 0
+        self._pending = 0
 
     def read(self, size: int) -> bytes:
         return self._counted(self._stream.read(size))
@@ -82,7 +83,7 @@ class _Metered:
             self.resource_ended()
 
     def resource_ended(self) -> None:
-        self._pending = self._brackets = 0
+        self._pending = 0
         if self._stream.tell() > MAX_FILE_BYTES:
             raise BadInputError("it unpacks to more than 16 GB; split it")
 
@@ -94,13 +95,13 @@ class _Metered:
 
 
 class _MeteredJson(_Metered):
-    """ijson's memory grows with the square of the depth."""
+    def __init__(self, stream: io.BufferedIOBase) -> None:
+        super().__init__(stream)
+        self._nesting = Nesting()
 
     def read(self, size: int) -> bytes:
-        data = super().read(size)
-        self._brackets += sum(map(data.count, b"[{")) - sum(map(data.count, b"]}"))
-        if self._brackets > _MAX_BRACKETS:
-            raise BadInputError(_TOO_LARGE)
+        if self._nesting.is_too_deep(data := super().read(size)):
+            raise BadInputError(_TOO_DEEP)
         return data
 
 
@@ -150,6 +151,8 @@ def _is_by_line(head: bytes) -> bool:
 
 def _parse(text: bytes) -> Any:
     """The value, or why there is none."""
+    if Nesting().is_too_deep(text):
+        return _TOO_DEEP
     try:
         value = msgspec.json.decode(text)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -157,8 +160,6 @@ def _parse(text: bytes) -> Any:
         line = offset and text.count(b"\n", 0, int(offset[1]))
         where = f", near line {line + 1}" if line else ""
         return f"this is not well-formed JSON in UTF-8{where}: {error}"
-    except RecursionError:
-        return _TOO_LARGE
     return value if isinstance(value, dict | list) else "this is JSON, but no FHIR resource"
 
 

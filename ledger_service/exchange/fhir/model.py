@@ -132,8 +132,6 @@ def convert(resource: object, shape: type[T]) -> T:
         return msgspec.convert(resource, shape)
     except msgspec.ValidationError as error:
         raise BadInputError(f"it is not FHIR R4: {error}") from None
-    except RecursionError:
-        raise BadInputError("it is nested too deeply") from None
 
 
 def read_consent(resource: dict[str, Any]) -> Consent:

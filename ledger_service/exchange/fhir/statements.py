@@ -81,7 +81,9 @@ class StatementReader:
         is_snapshot = any("consent-status" in category.codes() for category in consent.category)
         sources = self._sources(consent, signed)
         cancels = [str(each.value_string) for each in _named(consent.extension, model.CANCELS)]
-        if status in ENDED:
+        named = (self._versions.get(policy.uri) for policy in consent.policy)
+        version = next(filter(None, named), None)  # known only for this product's exports
+        if status in ENDED and (flats or not version):
             cancels += [*sources, *(flat.source for flat in flats if flat.source)]
 
         by_moment: dict[Moment, list[Provision]] = {}
@@ -101,12 +103,10 @@ class StatementReader:
         if cancels and not by_moment:
             by_moment[signed or _UNDATED] = []
 
-        named = (self._versions.get(policy.uri) for policy in consent.policy)
-        version = next(filter(None, named), self._newest)
         ends = [self._day(each) for each in _named(consent.modifier_extension, model.ENDS_ON)]
         return [
             Statement(
-                version,
+                version or self._newest,
                 *moment,
                 Channel.IMPORT,
                 combined(provisions),
