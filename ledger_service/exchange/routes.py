@@ -11,6 +11,7 @@ from ledger_service.exchange.fhir.exporting import Layout, Selection, exported
 from ledger_service.exchange.fhir.model import NUMBER_SYSTEM
 from ledger_service.exchange.reports import ConsentImport, ImportOptions, PatientImport
 from ledger_service.identity.permissions import Permission, needs
+from ledger_service.operations.jobs import long_job
 from ledger_service.web import CurrentSite, Reporter, received
 
 router = APIRouter(tags=["exchange"])
@@ -38,7 +39,7 @@ def import_consents(
     return import_consents(site, files, mappings, upload, progress)
 
 
-@router.post("/consents/exports", openapi_extra=needs(Permission.EXPORT_CONSENTS))
+@router.post("/consents/exports", openapi_extra=needs(Permission.EXPORT_CONSENTS) | long_job())
 def export_consents(
     site: CurrentSite,
     form: str,

@@ -5,6 +5,7 @@ import pytest
 
 from ledger_service.consents.histories import load_patients
 from ledger_service.exchange.fhir import documents
+from ledger_service.exchange.tables import aliases
 from tests.support.fhir import (
     NUMBERS,
     bundle,
@@ -130,6 +131,8 @@ def test_a_bad_file_is_refused_by_name_and_nothing_is_stored(hospital):
         ("", "it is empty"),
         (bundle(patient("a")), "holds no Consent"),
         ([grant("a"), grant(None)], "entry 2: it names no patient"),
+        ([grant("a"), grant("b", resourceType="Consent.")], "its resourceType is another"),
+        (xml(bundle(grant("a"), grant("b", resourceType="consent"))), "not in a Consent"),
         (grant("a", status=None), "it has no status"),
         (grant({"reference": "Group/1"}), "does not name one Patient"),
         (grant("a", "2023-02-30"), "not a possible date"),
@@ -262,3 +265,37 @@ def test_a_dry_run_reports_what_the_import_then_does(hospital):
     assert lines[1:] == ["a,False,1,1,permitted,denied,", "'=b,True,1,0,no_consent,permitted,"]
     assert import_fhir(hospital, resources, "--report", file) == rehearsed | {"dry_run": False}
     assert file.read_text().splitlines() == lines
+
+
+def test_an_id_system_that_is_given_only_later_still_reaches_the_first_import(hospital):
+    import_fhir(hospital, grant("a"))
+    import_fhir(hospital, [patient("a", "42"), withdrawal("a")], "--id-system", NUMBERS)
+    assert reasons(hospital, "a", "42") == ["denied", "denied"]
+
+
+def test_a_placeholder_that_many_share_does_not_make_them_one_person(hospital):
+    resources = [withdrawal("p0")]
+    for number in range(60):
+        person = patient(f"p{number}", f"0{number}")
+        person["identifier"].append({"system": "insurer", "value": "unknown"})
+        resources += [person, grant(f"p{number}")]
+    assert "placeholder" in import_fhir(hospital, resources, expect=2)
+    import_fhir(hospital, resources, "--id-system", NUMBERS)
+    assert reasons(hospital, "00", "01") == ["denied", "permitted"]
+
+
+def test_merging_and_erasing_reach_the_references_too(hospital):
+    files = ONE_PERSON["grant"] + ONE_PERSON["withdrawal"]
+    assert import_fhir(hospital, files)["notes"]
+    hospital("patients", "merge", "a", "b")
+    again = import_fhir(hospital, files)
+    assert (again["statements_stored"], again["notes"]) == (0, {})
+    hospital("patients", "erase", "a", "--yes")
+    with hospital.open() as site, site.database.reading() as connection:
+        assert not connection.execute(aliases.select()).all()
+
+
+def test_the_command_compresses_large_files(hospital, monkeypatch):
+    monkeypatch.setattr("consent_ledger.commands.exchange._COMPRESS_PAST_BYTES", 0)
+    monkeypatch.setattr("ledger_service.limits.MAX_UPLOAD_BYTES", 20_000)
+    assert import_fhir(hospital, RESOURCES * 100)["statements_stored"] == 3

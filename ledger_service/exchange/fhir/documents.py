@@ -22,7 +22,7 @@ _TOO_DEEP = "it is nested too deeply"
 _BEGINNING = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*(?:(<\0*[?!A-Za-z])|(?:\[[\s\0]*)?\{)")
 _WANTED = ("Consent", "Patient", "Person")
 _TYPES = {name.lower(): name for name in _WANTED}
-_CONTAINERS = ("entry", "parameter", "part")
+_CONTAINERS = ("entry", "resource", "parameter", "part")
 # XML does not say which elements repeat. These do, unless the parent named here holds them.
 _REPEATING = {
     **dict.fromkeys(["category", "coding", "contained", "extension", "modifierExtension"], ()),
@@ -146,6 +146,8 @@ def _from_json(upload: Upload) -> Iterator[Found | Broken]:
 def _is_by_line(head: bytes) -> bool:
     """NDJSON, even if its first line is the bad one."""
     lines = [line for line in head.split(b"\n", 20)[:20] if line.strip()][:2]
+    if not lines or lines[0].rstrip().endswith(b"["):
+        return False
     return any(line.startswith(b"{") and not isinstance(_parse(line), str) for line in lines)
 
 
@@ -177,9 +179,9 @@ def _within(value: Any, place: str, full_url: Any = "", depth: int = 0) -> Itera
     elif _deletes_consent(value.get("request")):
         yield Broken(place, _DELETION)
     else:
-        for key in (*_CONTAINERS, "resource"):
-            if key in value:
-                yield from _within(value[key], place, value.get("fullUrl"), depth + 1)
+        for key, inner in value.items():
+            if key.lower() in _CONTAINERS:
+                yield from _within(inner, place, value.get("fullUrl"), depth + 1)
 
 
 _DELETION = "it deletes a Consent without naming the patient; export it as inactive"
@@ -191,16 +193,17 @@ def _deletes_consent(request: Any) -> bool:
 
 
 def _type_of(resource: dict[str, Any]) -> str | None:
-    if "resourceType" in resource:
-        return _TYPES.get(str(resource["resourceType"]).strip().lower())
-    return None if resource.keys().isdisjoint(["provision", "scope", "decision"]) else "Consent"
+    """Only a Consent has provisions. One that claims another type is refused, not passed over."""
+    if "provision" in resource or ("scope" in resource and "resourceType" not in resource):
+        return "Consent"
+    return _TYPES.get(str(resource.get("resourceType")).lower())
 
 
 def _from_xml(upload: Upload) -> Iterator[Found | Broken]:
     stream = _Metered(upload.open())
     events = etree.iterparse(
         stream,
-        tag=[f"{{*}}{name}" for name in (*_WANTED, "entry", "request")],
+        tag=[f"{{*}}{name}" for name in (*_WANTED, "entry", "request", "provision")],
         resolve_entities=False,
         no_network=True,
         remove_comments=True,
@@ -214,11 +217,13 @@ def _from_xml(upload: Upload) -> Iterator[Found | Broken]:
             place = f", line {element.sourceline}"
             if name == "request" and _deletes_consent(_from_element(element)):
                 yield Broken(place, _DELETION)
-            elif name in _WANTED and (parent is None or _local(parent) != "contained"):
+            elif name == "provision" and _local(parent) not in ("Consent", "provision"):
+                yield Broken(place, "this provision is not in a Consent")
+            elif name in _WANTED and _local(parent) != "contained":
                 url = None if parent is None else parent.find("../{*}fullUrl")
                 full_url = "" if url is None else url.get("value", "")
                 yield Found(place, name, _children(element), full_url)
-            elif name == "entry" and parent is not None and _local(parent) == "Bundle":
+            elif name == "entry" and _local(parent) == "Bundle":
                 del parent[: parent.index(element)]
                 stream.resource_ended()
     except etree.XMLSyntaxError as error:
@@ -227,7 +232,7 @@ def _from_xml(upload: Upload) -> Iterator[Found | Broken]:
 
 
 def _local(element: Any) -> str:
-    return str(element.tag).rpartition("}")[2]
+    return "" if element is None else str(element.tag).rpartition("}")[2]
 
 
 def _from_element(element: Any) -> Any:

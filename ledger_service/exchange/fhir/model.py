@@ -135,6 +135,8 @@ def convert(resource: object, shape: type[T]) -> T:
 
 
 def read_consent(resource: dict[str, Any]) -> Consent:
+    if resource.get("resourceType", "Consent") != "Consent":
+        raise BadInputError("it looks like a Consent, but its resourceType is another")
     if "decision" in resource or "subject" in resource:
         raise BadInputError("this is a FHIR R5 Consent, whose rules differ; export it as R4")
     if "except" in resource or "period" in resource:

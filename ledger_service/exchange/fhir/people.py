@@ -21,6 +21,7 @@ from ledger_service.site import Site
 _GICS_SYSTEMS = "https://ths-greifswald.de/fhir/gics/identifiers/"
 _GICS_ID_TYPE = re.compile(r"pseudonym|psn", re.IGNORECASE)
 _GROUPS_PER_QUERY = 20_000
+MAX_NUMBERS = 50  # of one person
 
 
 class People:
@@ -29,6 +30,9 @@ class People:
         self._system = plain_system(id_system) if id_system else None
         self._groups = Groups()
         self._stands_for: dict[str, str] = {}  # an entry's fullUrl, for its Patient's own name
+        self._own: dict[str, str] = {}  # the number that a reference's Patient has
+        # Another system's identifier, such as an insurer's: the one patient who has it, or None.
+        self._foreign: dict[str, str | None] = {}
         self.numbers: dict[str, str] = {}
         self.unplaced: dict[str, tuple[str, set[str]]] = {}  # why, and whom it may mean
 
@@ -42,6 +46,15 @@ class People:
                 if names and url != names[0] and (ids or len(names) == 1):
                     self._stands_for[url] = names[0]
                 names.append(url)
+        given = {name: number for name in names if (number := self._given(name))}
+        if len(set(given.values())) == 1:
+            anchor, number = given.popitem()
+            foreign = [n for n in names if not (is_reference(n) or self._given(n))]
+            for name in foreign:
+                first = self._foreign.setdefault(name, anchor)
+                self._foreign[name] = first if first and self._given(first) == number else None
+            names = [name for name in names if name not in foreign]
+            self._own |= dict.fromkeys(filter(is_reference, names), number)
         for link in person.link:
             names += _names(link.other) + _names(link.target)
         self._groups.tie(names)
@@ -76,6 +89,8 @@ class People:
 
     def resolve(self, subjects: Collection[str], intake: Intake) -> None:
         """Fills in `numbers` and `unplaced`, and the intake's aliases and links."""
+        for name, anchor in self._foreign.items():
+            self._groups.tie([name, anchor] if anchor else [])
         groups, vault = self._groups.all(), self._site.vault
         for start in range(0, len(groups), _GROUPS_PER_QUERY):
             part = groups[start : start + _GROUPS_PER_QUERY]
@@ -85,7 +100,7 @@ class People:
                 name: value_of(name)
                 for names in part
                 for name in names
-                if len(names) > 1 and is_reference(name) and not (self._system or self._mapped)
+                if is_reference(name) and not (self._system or self._mapped)
             }
             with self._site.database.reading() as connection:
                 stored = numbers_by_alias(connection, vault, list(hashes.values()))
@@ -96,7 +111,15 @@ class People:
                 numbers.update(plain[name] for name in names if plain.get(name) in known)
                 self._place(names, [name for name in names if name in subjects], earlier)
                 numbers.update(self.numbers[name] for name in names if name in self.numbers)
-                self._remember(names, numbers, hashes, intake)
+                if len(numbers) > MAX_NUMBERS:
+                    intake.problems.append(
+                        f"{len(numbers):,} patients share identifiers, so one may be a "
+                        "placeholder; remove it, or give --id-system"
+                    )
+                elif len(numbers) > 1:
+                    intake.links.append(numbers)
+                for number in numbers if len(numbers) <= MAX_NUMBERS else ():
+                    intake.aliases.setdefault(number, []).extend(hashes[name] for name in names)
         self._refuse_clashes()
 
     def _place(self, names: list[str], subjects: list[str], earlier: dict[str, list[str]]) -> None:
@@ -104,8 +127,8 @@ class People:
         candidates = set(given.values()) or set().union(*earlier.values())
         for subject in subjects:
             name = self._stands_for.get(subject, subject)
-            if name in given:
-                self.numbers[subject] = given[name]
+            if own := given.get(name) or self._own.get(name):
+                self.numbers[subject] = own
             elif not (self._system or self._mapped):
                 tied = earlier[name] if is_reference(name) else []
                 self.numbers[subject] = tied[0] if len(tied) == 1 else value_of(name)
@@ -119,16 +142,6 @@ class People:
     def _given(self, name: str) -> str | None:
         is_own = self._system is not None and name.startswith(f"{self._system}|")
         return self._mapped.get(name) or (value_of(name) if is_own else None)
-
-    def _remember(
-        self, names: list[str], numbers: set[str], hashes: dict[str, bytes], intake: Intake
-    ) -> None:
-        if len(numbers) > 1:
-            intake.links.append(numbers)
-        for number in numbers:
-            # A reference that spells the number needs no alias, unless it links two numbers.
-            if len(numbers) > 1 or names != [f"Patient/{number}"]:
-                intake.aliases.setdefault(number, []).extend(hashes[name] for name in names)
 
     def _refuse_clashes(self) -> None:
         """One value in two identifier systems is two people, for all that is known."""
