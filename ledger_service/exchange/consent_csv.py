@@ -1,7 +1,7 @@
 """Reads consents from a table with a row for each statement."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
@@ -56,9 +56,17 @@ def further_questions(form: Form) -> list[str]:
 
 
 def read_rows(
-    table: Table, rows: Iterable[Sequence[Any]], form: Form, dates: DateReader, intake: Intake
+    table: Table,
+    rows: Iterable[Sequence[Any]],
+    form: Form,
+    dates: DateReader,
+    intake: Intake,
+    called: Mapping[str, str] = {},
 ) -> None:
-    """Each is a row's number, then its patient, status, signed_on, valid_until and answers."""
+    """Each is a row's number, then its patient, status, signed_on, valid_until and answers.
+
+    `called` has the table's own names for its columns of dates.
+    """
     optional = further_questions(form)
 
     @cache
@@ -68,11 +76,12 @@ def read_rows(
             with _blaming("status"):
                 if (grants := _GRANTS.get(folded(status))) is None:
                     raise BadInputError("it must be granted, refused or withdrawn")
-            with _blaming("signed_on"):
+            dated_by = "withdrawn_on" if status == "withdrawn" else "signed_on"
+            with _blaming(called.get(dated_by, "signed_on")):
                 day, instant = dates.signing(signed_on)
             answers, end = {form.questions[0].name: grants}, None
             if grants:
-                with _blaming("valid_until"):
+                with _blaming(called.get("valid_until", "valid_until")):
                     end = dates.end(valid_until)
                 answers |= _read_answers(optional, others)
             provisions = provisions_of(form, answers, day, end)

@@ -1,5 +1,6 @@
 """Reads the files of one import and stores them: all, or none."""
 
+import re
 from collections.abc import Sequence
 
 from ledger_core.errors import BadInputError
@@ -17,6 +18,8 @@ from ledger_service.exchange.reports import ConsentImport, ImportOptions
 from ledger_service.exchange.storing import store
 from ledger_service.exchange.upload import Upload
 from ledger_service.site import Site
+
+_REDCAP_HEADER = re.compile(rb"(?!.*signed.?on).*\bredcap_", re.IGNORECASE)
 
 
 def import_consents(
@@ -56,6 +59,8 @@ def read_files(
                 fhir.read(upload)
             elif mapping.redcap:
                 read_redcap(upload, form, mapping, dates, options.encoding, intake)
+            elif _REDCAP_HEADER.match(upload.head(2**16)):
+                raise BadInputError(f"{upload.name} is a REDCap export, which needs a --mapping")
             else:
                 read_consent_table(upload, form, dates, options.encoding, intake)
         except BadInputError as error:

@@ -37,7 +37,7 @@ def read_redcap(
         intake.files.append(report)
         intake.problems += table.shape_problems()
         export = _Export(table, mapping.redcap, mapping.numbers, further_questions(form), intake)
-        read_rows(table, export.statements(), form, dates, intake)
+        read_rows(table, export.statements(), form, dates, intake, export.columns)
 
 
 class _Export:
@@ -53,13 +53,16 @@ class _Export:
         self._questions = [f"answers.{question}" for question in questions]
         named = {role: getattr(columns, role) for role in _ROLES}
         named |= {f"answers.{question}": name for question, name in columns.answers.items()}
-        self._columns = {role: table.required([name]) for role, name in named.items() if name}
+        self.columns = {
+            role: table.required([name]) for role, name in named.items() if name is not None
+        }
+        self._is_checkbox = "___" in (columns.consent or "")
         # Codes such as 1 and 2 mean something else in each project, so given ones replace these.
         usual = ANSWERS | {"checked": True, "unchecked": False}
         given = {True: columns.yes, False: columns.no}
         self._answers = {word: means for word, means in usual.items() if not given[means]}
         self._answers |= {str(word).lower(): means for means in given for word in given[means]}
-        known = {*map(folded, columns.ignore), *map(folded, self._columns.values())}
+        known = {*map(folded, columns.ignore), *map(folded, self.columns.values())}
         self._suspect = [
             name
             for name in table.cells.columns
@@ -69,7 +72,7 @@ class _Export:
     def statements(self) -> Iterator[list[Any]]:
         """Rows as a plain consent table has them."""
         cells = self._table.cells
-        roles = {role: cells[name].replace(_UNFINISHED, "") for role, name in self._columns.items()}
+        roles = {role: cells[name].replace(_UNFINISHED, "") for role, name in self.columns.items()}
         roles |= {f"suspect.{name}": cells[name] for name in self._suspect}
         roles["row"] = self._table.row_numbers
         records: dict[str, list[Row]] = {}
@@ -89,7 +92,7 @@ class _Export:
 
     def _numbers_of(self, rows: list[Row]) -> list[str]:
         """Several only in an import that is refused, where each is then put on hold."""
-        numbers = _filled(rows, "patient") if "patient" in self._columns else [rows[0]["record"]]
+        numbers = _filled(rows, "patient") if "patient" in self.columns else [rows[0]["record"]]
         if self._numbers:
             numbers = [*filter(None, map(self._mapped, numbers))]
         if len(numbers) != 1:
@@ -107,12 +110,12 @@ class _Export:
             answer = row.get("consent", "yes" if row["signed_on"] else "")
             grants = self._answers.get(answer.lower()) if "consent" in row else True
             # An empty checkbox is exported as 0, also where the form was never opened.
-            is_box = "___" in self._columns.get("consent", "") or answer.lower() == "unchecked"
+            is_box = self._is_checkbox or answer.lower() == "unchecked"
             if not answer or (is_box and grants is False and not row["signed_on"]):
                 continue
             status = {True: "granted", False: "refused", None: "unreadable"}[grants]
             if grants is None:
-                self._refuse(row, f"{self._columns['consent']}: add its value to yes or no")
+                self._refuse(row, f"{self.columns['consent']}: add its value to yes or no")
             signed_on, valid_until, *answers = (
                 self._nearest(row, rows, role)
                 for role in ("signed_on", "valid_until", *self._questions)
@@ -146,7 +149,7 @@ class _Export:
             return str(own)
         others = _filled([each for each in rows if not self._is_signature(each)], role)
         if len(others) > 1:
-            self._refuse(row, f"{self._columns[role]} is empty here, and differs on other rows")
+            self._refuse(row, f"{self.columns[role]} is empty here, and differs on other rows")
         return others[0] if len(others) == 1 else ""
 
     def _is_signature(self, row: Row) -> bool:

@@ -44,7 +44,9 @@ def test_a_records_answers_are_gathered_from_its_rows(hospital):
 
 def test_a_redcap_withdrawal_without_a_date_holds_its_patient(hospital):
     import_redcap(hospital)
-    assert "row 8" in import_redcap(hospital, EXPORT + "1,end,,,,,1,,\n", expect=2).err
+    assert (
+        "row 8: withdraw_date" in import_redcap(hospital, EXPORT + "1,end,,,,,1,,\n", expect=2).err
+    )
     assert hospital.reason("0042") == "on_hold"
 
 
@@ -61,6 +63,8 @@ def test_a_mapping_that_does_not_fit_is_refused(hospital):
         (EXPORT, MAPPING.replace("withdrawn_on", "withdrawal"), "unknown field `withdrawal`"),
         (EXPORT, MAPPING.replace('"mrn"', '"number"'), "has no column number"),
         (EXPORT, MAPPING.replace("earlier_data", "genes"), "no further question genes"),
+        (EXPORT, "", "needs a --mapping"),
+        (EXPORT, MAPPING.replace('"mrn"', '""'), "has no column"),
         (EXPORT, "[redcap", "redcap.toml"),
         (EXPORT.replace("0043", ""), MAPPING, "row 4: its record has no patient numbers"),
     ]:
