@@ -141,6 +141,15 @@ def test_a_full_batch_costs_at_most_2000_gas_an_entry(chain):
     assert chain.consents.send(A, "publish", NO_HASH, dearest).gas_used <= 2000 * MAX_BATCH
 
 
+def test_a_loss_is_the_end_of_the_sites_own_log(chain):
+    chain.consents.send(A, "publish", NO_HASH, bytes(3 * 48))
+    for key, first, end in ((A, 1, 2), (A, 1, 4), (A, 3, 3), (B, 1, 3)):
+        with reverts("InvalidLoss"):
+            chain.consents.send(key, "declareLost", first, end)
+    chain.consents.send(A, "declareLost", 1, 3)
+    assert [(loss.first, loss.end) for loss in chain.losses(1)] == [(1, 3)]
+
+
 def test_accepting_pins_the_newest_version_from_before_the_study(chain):
     for root in (OTHER, ROOT):
         chain.datasets.send(A, "register", SERIES, root, OTHER)
