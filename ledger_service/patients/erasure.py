@@ -13,10 +13,13 @@ from ledger_service.consents.changes import moment_after
 from ledger_service.consents.histories import Consent
 from ledger_service.consents.tables import Standing, consents, versions
 from ledger_service.datasets.store import scrub_datasets
+from ledger_service.datasets.tables import dataset_shards
 from ledger_service.patients.reports import ErasureReport
 from ledger_service.patients.tables import erasures, patients
+from ledger_service.purging import purge
 from ledger_service.runs.retention import archives_holding
 from ledger_service.runs.settling import settle_if_idle
+from ledger_service.runs.tables import runs
 from ledger_service.site import Site
 
 
@@ -44,6 +47,7 @@ def erase(site: Site, number: str) -> ErasureReport:
     # A run that is under way aborts itself. One that crashed would keep its rows until the next.
     with suppress(LedgerError):
         settle_if_idle(site)
+    purge(site.database, patients, dataset_shards, runs)
     return ErasureReport(consents=len(erased), retained=archives_holding(site, erased))
 
 

@@ -9,6 +9,7 @@ from ledger_core.evidence.run import SealedRows
 from ledger_core.rules.days import date_of
 from ledger_service.consents.histories import Consent
 from ledger_service.patients.reports import RetainedArchive
+from ledger_service.purging import purge
 from ledger_service.runs.archive import Archive
 from ledger_service.runs.tables import RunState, destroy_archive, runs
 from ledger_service.site import Site
@@ -43,4 +44,6 @@ def expire_archives(site: Site) -> list[str]:
     for run_id, _, _ in rows:
         with site.database.writing() as connection:
             destroy_archive(connection, run_id, RunState.EXPIRED)
+    if rows:
+        purge(site.database, runs)
     return [study for _, study, _ in rows]
