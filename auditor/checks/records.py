@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -54,8 +55,8 @@ class RecordCheck:
         """Returns each version's earliest time, the unreadable patients, and the signatures."""
         not_before: list[int] = []
         faults: dict[Finding, list[int]] = defaultdict(list)
-        tallies: list[str] = []
-        for place, _, versions, count_at_start in shown:
+        tallies: dict[bytes, tuple[str, ...]] = {}  # by first tag: a merged consent shows twice
+        for place, first_tag, versions, count_at_start in shown:
             patient = shard[place]
             if versions and not versions[0].record:
                 if not _is_erased(versions, is_lost=patient.history.is_lost):
@@ -76,10 +77,11 @@ class RecordCheck:
                 if not any(_signs(key, signed, version.assertion) for key in keys):
                     faults[Finding.FORGED_GRANT].append(place)
             if 1 in patient.used:
-                tallies += reading.tallies
+                tallies[first_tag] = reading.tallies
         for finding, places in faults.items():
             findings.at(places, finding)
-        return not_before, faults[Finding.UNREADABLE_CONSENT], Counter(tallies)
+        signatures = Counter(chain.from_iterable(tallies.values()))
+        return not_before, faults[Finding.UNREADABLE_CONSENT], signatures
 
     def _is_registration(self, version: Opening) -> bool:
         record = _readable(version.record)

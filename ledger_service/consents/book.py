@@ -84,7 +84,6 @@ class Book:
         with_versions: bool = True,
     ) -> None:
         self.site, self.connection, self.now = site, connection, time.time()
-        self._connection = connection
         is_unsettled, *counters = map(int, connection.execute(_COUNTERS).one())
         refuse_if_unsettled(is_unsettled)
         self.runs_finished, self._next_position, after_patients, after_erased = counters[:4]

@@ -28,6 +28,9 @@ def with_histories(change):
             honest = zip(patients, super().histories(patients), strict=True)
             return [change(patient.first_tag, history) for patient, history in honest]
 
+        def confirm(self, size, until):
+            return {}
+
     return Rewriting
 
 
