@@ -32,7 +32,13 @@ Regions = Annotated[list[str] | None, typer.Option("--region", help="DE, EU, ...
 
 
 def _record(
-    context: typer.Context, path: str, body: Mapping[str, object], file: Path | None, done: str
+    context: typer.Context,
+    path: str,
+    body: Mapping[str, object],
+    file: Path | None,
+    done: str,
+    *,
+    is_grant: bool = False,
 ) -> None:
     from ledger_core.encoding import to_json
 
@@ -44,6 +50,11 @@ def _record(
             if target:
                 target.write(to_json(receipt))
         say(f"{done} The receipt is in {file}." if file else done)
+        if is_grant:
+            asked = {"patient": body["patient"], "form": body["form"]}
+            answer = client.post("/consents/check", asked)
+            if answer["reason"] not in ("permitted", "limit_not_met"):
+                say(f"Use is still not permitted today: {answer['explanation']}.")
         client.publish()
 
 
@@ -89,7 +100,7 @@ def grant(
         "guardian": guardian,
         "comes_of_age_on": comes_of_age_on,
     }
-    _record(context, "statements", body, receipt, "The grant is stored.")
+    _record(context, "statements", body, receipt, "The grant is stored.", is_grant=True)
 
 
 @app.command()

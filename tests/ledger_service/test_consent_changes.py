@@ -40,6 +40,13 @@ def test_a_change_can_shorten_the_term_and_close_earlier_data(hospital):
     assert hospital.reason("a", "--at", "2091-01-01") == "not_in_force"
 
 
+def test_a_grant_that_does_not_take_effect_says_so(hospital):
+    assert "still not" not in hospital("consents", "grant", "a", *RESEARCH).out
+    hospital("consents", "withdraw", "a")
+    late_paper = hospital("consents", "grant", "a", *RESEARCH, "--signed-on", "2020-01-01")
+    assert "still not permitted today: the patient refused or withdrew" in late_paper.out
+
+
 def test_limits_and_guardians(hospital):
     limits = ("--region", "eu", "--non-commercial", "--comes-of-age-on", "2090-05-01")
     hospital("consents", "grant", "a", *RESEARCH, *limits)

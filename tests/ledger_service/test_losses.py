@@ -113,6 +113,7 @@ def test_old_runs_and_receipts_outlive_the_chain_key(stocked):
         for _ in range(2):
             stocked("rotate-chain-key")
         stocked("consents", "withdraw", "ben", "--receipt", new)
+    with stocked.open() as site:
         keys = [key.account for key in site.chain.site(1).keys]
         assert (keys[0], len(keys)) == (retired, 3)
         assert site.chain.sites.read(str, "owner") == site.key.address == keys[-1]
