@@ -16,12 +16,12 @@ from ledger_core.files import replacing
 from ledger_core.progress import unreported
 from ledger_core.terminal import progress_bar
 from ledger_service.folder import SiteFolder
-from ledger_service.identity.tokens import issue_token
+from ledger_service.identity.tokens import LOCAL_ADMINISTRATOR, issue_token
 from ledger_service.site import Site
 
 _FAILURES: dict[int, type[LedgerError]] = {
     **dict.fromkeys([400, 404, 405, 413, 422], BadInputError),
-    **dict.fromkeys([401, 403, 409], RefusedError),
+    **dict.fromkeys([401, 403, 409, 429], RefusedError),
 }
 _POLL_SECONDS = 0.2
 
@@ -105,7 +105,7 @@ class Client:
         self, method: str, path: str, headers: Mapping[str, str] = {}, **content: Any
     ) -> Iterator[httpx.Response]:
         # Whoever can read the site's keys is its administrator, and so can make a token.
-        token = issue_token(self._site, "local administrator")
+        token = issue_token(self._site, LOCAL_ADMINISTRATOR)
         headers = {**headers, "Authorization": f"Bearer {token}"}
         try:
             with self._http.stream(method, path, headers=headers, **content) as response:

@@ -4,6 +4,7 @@ A master key in a file wraps the data keys in the database. Those wrap a key for
 each run, so destroying one small row makes all that it protected unreadable.
 """
 
+from contextlib import suppress
 from hashlib import blake2b
 from os import urandom
 
@@ -16,7 +17,8 @@ from ledger_service.database import metadata, required
 
 KEY_SIZE = 32
 _NONCE_SIZE = 12
-_DATA_KEYS = ("lookup", "patients", "research", "tokens")
+_DATA_KEYS = ("access", "log", "lookup", "patients", "research", "tokens")
+_NEXT = "next:"  # marks the copies under a master key that is about to take over
 
 data_keys = sa.Table(
     "data_keys",
@@ -41,7 +43,7 @@ class Cipher:
     def open(self, sealed: bytes, context: bytes) -> bytes:
         try:
             return self._aes.decrypt(sealed[:_NONCE_SIZE], sealed[_NONCE_SIZE:], context)
-        except InvalidTag:
+        except (InvalidTag, ValueError):  # the second, if even the nonce is cut short
             raise BadInputError(
                 "the database cannot be decrypted: it is damaged, or the master key is another's"
             ) from None
@@ -49,9 +51,9 @@ class Cipher:
 
 class Vault:
     def __init__(self, connection: sa.Connection, master_key: bytes) -> None:
-        master = Cipher(master_key)
-        rows = connection.execute(sa.select(data_keys))
-        keys = {name: master.open(sealed, name.encode()) for name, sealed in rows}
+        keys = open_data_keys(connection, master_key)
+        self.access = Cipher(keys["access"])  # accounts, and the names of certificates' holders
+        self.log = Cipher(keys["log"])
         self.patients = Cipher(keys["patients"])
         self.research = Cipher(keys["research"])  # datasets, studies and the keys of runs
         self.token_key = keys["tokens"]
@@ -66,9 +68,39 @@ class Vault:
         keyed = blake2b(name.encode(), key=self._lookup_key, digest_size=32, person=b"dataset")
         return keyed.digest()
 
+    def blind(self, purpose: bytes, value: bytes) -> bytes:
+        """A keyed hash, for a secret or a name that must be recognised but never read back."""
+        return blake2b(value, key=self._lookup_key, digest_size=32, person=purpose).digest()
+
 
 def create_data_keys(connection: sa.Connection, master_key: bytes) -> None:
+    wrap_data_keys(connection, {name: urandom(KEY_SIZE) for name in _DATA_KEYS}, master_key)
+
+
+def open_data_keys(connection: sa.Connection, master_key: bytes) -> dict[str, bytes]:
     master = Cipher(master_key)
-    for name in _DATA_KEYS:
-        sealed = master.seal(urandom(KEY_SIZE), name.encode())
-        connection.execute(data_keys.insert().values(name=name, sealed_key=sealed))
+    stored = {name: sealed for name, sealed in connection.execute(sa.select(data_keys))}  # noqa: C416
+
+    def opened(prefix: str) -> dict[str, bytes]:
+        return {
+            name: master.open(stored.get(prefix + name, bytes(KEY_SIZE)), name.encode())
+            for name in _DATA_KEYS
+        }
+
+    with suppress(BadInputError):
+        return opened("")
+    return opened(_NEXT)
+
+
+def wrap_data_keys(
+    connection: sa.Connection, keys: dict[str, bytes], master_key: bytes, next_key: bytes = b""
+) -> None:
+    """From here on only `master_key` opens them, and `next_key` if there is one."""
+    rows = [
+        {"name": prefix + name, "sealed_key": Cipher(master).seal(key, name.encode())}
+        for prefix, master in (("", master_key), (_NEXT, next_key))
+        if master
+        for name, key in keys.items()
+    ]
+    connection.execute(data_keys.delete())
+    connection.execute(data_keys.insert(), rows)

@@ -27,9 +27,13 @@ class Stage(BaseModel):
     total: int
 
 
-async def _site(request: Request) -> Site:
+def site_of(request: Request) -> Site:
     site: Site = request.app.state.site
     return site
+
+
+async def _site(request: Request) -> Site:
+    return site_of(request)  # FastAPI would take a thread for a plain function
 
 
 async def _progress(

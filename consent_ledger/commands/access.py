@@ -1,29 +1,66 @@
-"""The commands that decide who may call the API."""
+"""The commands that decide who may call the API, and show who did."""
 
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from consent_ledger.commands.shared import site_path
-from ledger_core.terminal import say
+from consent_ledger.commands import accounts, certificates
+from consent_ledger.commands.shared import api
+from ledger_core.errors import RefusedError
+from ledger_core.terminal import new_command, say
 
 app = typer.Typer()
+keys = new_command("Replace the site's keys.")
+log = new_command("Read and verify the log of who read or changed what.")
+app.add_typer(certificates.app, name="certificates")
+app.add_typer(accounts.app, name="accounts")
+app.add_typer(log, name="access-log")
+app.add_typer(keys, name="keys")
 
 
-@app.command()
-def certificate(
+@keys.command()
+def rotate_master(context: typer.Context) -> None:
+    """Replace the key that wraps the data keys. The server can keep running."""
+    with api(context) as client:
+        client.post("/keys/master/rotations")
+    say(
+        "The master key is replaced. Back up keys/master.key again.",
+        "Database backups made until now open only with the old key.",
+    )
+
+
+@log.command()
+def show(
     context: typer.Context,
-    name: Annotated[str, typer.Argument(help="The system or person that will hold it.")],
-    out: Annotated[Path, typer.Option(help="The PEM file for the key and certificate.")],
-    days: Annotated[int, typer.Option(min=1, max=825)] = 365,
+    patient: Annotated[str | None, typer.Option(help="Only this patient number.")] = None,
+    patient_id: Annotated[
+        int | None, typer.Option(help="Only this id, as the log shows it. Outlives an erasure.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="One JSON object a line.")] = False,
 ) -> None:
-    """Issue a client certificate. Its holder may use the whole API until it expires."""
-    from ledger_core.files import write_whole
-    from ledger_service.folder import SiteFolder
-    from ledger_service.identity.authority import Authority
+    """Print the log, oldest first."""
+    import json
 
-    folder = SiteFolder(site_path(context))
-    folder.read_settings()
-    write_whole(out, Authority(folder).issue_client(name, days))
-    say(f"Wrote {out}. It holds a private key.")
+    query: dict[str, object] = {"patient": patient, "patient_id": patient_id, "start": 0}
+    with api(context) as client:
+        while query["start"] is not None:
+            page = client.post("/access-log/search", query)
+            say(*map(json.dumps if as_json else _line, page["entries"]))
+            query["start"] = page["next"]
+
+
+def _line(entry: dict[str, Any]) -> str:
+    who = f"{entry['who']} ({entry['role']})" if entry["who"] else f"unknown at {entry['address']}"
+    ids = ", ".join(map(str, entry["patient_ids"]))
+    what = f"{entry['method']} {entry['path']} {entry['status']}"
+    parts = (f"{entry['at'][:19]}Z", who, what, entry["about"] or (ids and f"patient {ids}"))
+    return "  ".join(filter(None, parts))
+
+
+@log.command()
+def verify(context: typer.Context) -> None:
+    """Look for entries that were changed, removed or cut off. Exits 1 if there are any."""
+    with api(context) as client:
+        if faults := client.get("/access-log/verification")["faults"]:
+            raise RefusedError("the access log is not intact", faults)
+    say("The access log is intact.")

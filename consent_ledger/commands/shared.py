@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ledger_core.errors import BadInputError
+from ledger_service.identity.roles import Role
 
 if TYPE_CHECKING:
     from consent_ledger.client import Client
@@ -23,6 +24,10 @@ Form = Annotated[str, typer.Option("--form", help="The consent form: research or
 AnyForm = Annotated[str | None, typer.Option("--form", help="One form. Default: all.")]
 Encoding = Annotated[str, typer.Option(help="The files' text encoding, such as cp1252.")]
 Order = Annotated[DateOrder | None, typer.Option("--date-order", help="How to read 03/04/2024.")]
+HeldRole = Annotated[Role, typer.Option("--role", help="What its holder may do.")]
+OwnPatient = Annotated[
+    str | None, typer.Option("--patient", help="For the role patient: the patient's number.")
+]
 
 
 def site_path(context: typer.Context) -> Path:

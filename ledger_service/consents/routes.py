@@ -1,19 +1,27 @@
+import asyncio
 from collections.abc import Callable
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
-from ledger_core.evidence.receipts import Receipt
-from ledger_service.consents import changes, questions, requests
+from ledger_core.rules.forms import Form
+from ledger_service.consents import changes, checks, questions, requests
 from ledger_service.consents.book import Book
 from ledger_service.consents.group_commit import GroupCommit
-from ledger_service.consents.histories import Consent
+from ledger_service.consents.histories import Consent, Patient
 from ledger_service.consents.receipts import sign_receipt
+from ledger_service.direct import DirectRoute
 from ledger_service.exchange.dates import DateReader
-from ledger_service.identity.permissions import Permission, needs
-from ledger_service.web import CurrentSite, as_json
+from ledger_service.identity.permissions import Permission, Trait, needs
+from ledger_service.identity.roles import Holder, Role
+from ledger_service.site import Site
+from ledger_service.web import as_json, site_of
 
-router = APIRouter(prefix="/consents", tags=["consents"])
+router = APIRouter(prefix="/consents", tags=["consents"], route_class=DirectRoute)
+
+_RECORDING = (Permission.RECORD_CONSENTS, Trait.OWN_CONSENTS, Trait.STORES_ITS_ANSWER)
+_WITHDRAWING = needs(*_RECORDING, Trait.NEVER_LIMITED)
+_READING = needs(Permission.READ_CONSENTS, Trait.OWN_CONSENTS)
 
 
 async def _writer(request: Request) -> GroupCommit:
@@ -24,72 +32,112 @@ async def _writer(request: Request) -> GroupCommit:
 Writer = Annotated[GroupCommit, Depends(_writer)]
 
 
+def _require_own(holder: Holder, patient: Patient | None) -> None:
+    """To a patient, another's number and an unknown one look the same."""
+    if holder.role is not Role.PATIENT:
+        return
+    records = (patient, *patient.duplicates) if patient else ()
+    if all(record.id != holder.patient_id for record in records):
+        raise HTTPException(403, "a patient can reach only their own consents")
+
+
+async def _require_readable(request: Request, number: str) -> None:
+    if request.user.holder.role is Role.PATIENT:
+        _require_own(request.user.holder, await checks.read_patient(request, number))
+
+
+def _any_form(site: Site, name: str | None) -> Form | None:
+    return None if name is None else site.forms.newest(name)
+
+
 async def _with_receipt(
-    writer: GroupCommit, number: str, change: Callable[[Book], list[Consent]]
+    request: Request, number: str, change: Callable[[Book], list[Consent]]
 ) -> Response:
-    def acknowledged(book: Book) -> Receipt:
-        return sign_receipt(book.site, change(book), int(book.now), book.runs_finished)
+    def acknowledged(book: Book) -> Response:
+        _require_own(request.user.holder, book.known.get(number))
+        return as_json(
+            sign_receipt(book.site, change(book), int(book.now), book.runs_finished), 201
+        )
 
-    return as_json(await writer.write(number, acknowledged), 201)
+    writer = await _writer(request)
+    return await writer.write_once(number, acknowledged, request.scope.get("attempt"))
 
 
-@router.post("/statements", status_code=201, openapi_extra=needs(Permission.RECORD_CONSENTS))
-async def record_statement(
-    body: requests.NewStatement, site: CurrentSite, writer: Writer
-) -> Response:
+@router.post("/statements", status_code=201, openapi_extra=needs(*_RECORDING))
+async def record_statement(request: Request, body: requests.NewStatement) -> Response:
     """Record a grant, a change or a refusal. Registers a new patient. Answers with a receipt."""
+    is_for_staff = body.signed_on or body.guardian or body.comes_of_age_on
+    if is_for_staff and request.user.holder.role is Role.PATIENT:
+        raise HTTPException(403, "only staff enter a signing date, or a guardian's signature")
+    site = site_of(request)
     form, choices = site.forms.newest(body.form), body.choices(DateReader(site.zone))
     return await _with_receipt(
-        writer, body.patient, lambda book: changes.record_choices(book, body.patient, form, choices)
+        request,
+        body.patient,
+        lambda book: changes.record_choices(book, body.patient, form, choices),
     )
 
 
-@router.post("/withdrawals", status_code=201, openapi_extra=needs(Permission.RECORD_CONSENTS))
-async def withdraw(body: requests.NewWithdrawal, site: CurrentSite, writer: Writer) -> Response:
+@router.post("/withdrawals", status_code=201, openapi_extra=_WITHDRAWING)
+async def withdraw(request: Request, body: requests.NewWithdrawal) -> Response:
     """Withdraw from one form or, with none named, from all. Answers with a receipt."""
-    form = None if body.form is None else site.forms.newest(body.form)
+    form = _any_form(site_of(request), body.form)
     return await _with_receipt(
-        writer,
+        request,
         body.patient,
         lambda book: changes.withdraw(book, body.patient, form, register=body.register_unknown),
     )
 
 
-@router.post("/opt-outs", status_code=201, openapi_extra=needs(Permission.RECORD_CONSENTS))
-async def opt_out(body: requests.NewOptOut, site: CurrentSite, writer: Writer) -> Response:
+@router.post("/opt-outs", status_code=201, openapi_extra=_WITHDRAWING)
+async def opt_out(request: Request, body: requests.NewOptOut) -> Response:
     """Keep a patient out of one study and its amendments. Answers with a receipt."""
-    form = site.forms.newest(body.form)
+    form = site_of(request).forms.newest(body.form)
     return await _with_receipt(
-        writer, body.patient, lambda book: changes.opt_out(book, body.patient, form, body.study)
+        request, body.patient, lambda book: changes.opt_out(book, body.patient, form, body.study)
     )
 
 
-@router.post("/resolutions", status_code=201, openapi_extra=needs(Permission.MANAGE_PATIENTS))
-async def resolve_hold(body: requests.AboutConsent, site: CurrentSite, writer: Writer) -> Response:
+@router.post(
+    "/resolutions",
+    status_code=201,
+    openapi_extra=needs(Permission.MANAGE_PATIENTS, Trait.STORES_ITS_ANSWER),
+)
+async def resolve_hold(request: Request, body: requests.AboutConsent) -> Response:
     """Lift a hold, after entering what the patient wanted. Answers with a receipt."""
-    form = site.forms.newest(body.form)
+    form = site_of(request).forms.newest(body.form)
     return await _with_receipt(
-        writer, body.patient, lambda book: changes.lift_hold(book, body.patient, form)
+        request, body.patient, lambda book: changes.lift_hold(book, body.patient, form)
     )
 
 
-@router.post("/check", openapi_extra=needs(Permission.CHECK_CONSENTS))
-async def check(body: requests.Check, site: CurrentSite) -> questions.Answer:
+@router.post(
+    "/check",
+    response_model=questions.Answer,
+    openapi_extra=needs(Permission.CHECK_CONSENTS, Trait.OWN_CONSENTS),
+)
+async def check(request: Request, body: requests.Check) -> Response:
     """May this patient's data be used? Changes nothing."""
-    dates = DateReader(site.zone)
-    day = dates.moment(body.at).day if body.at else site.today()
-    form, record_day = site.forms.newest(body.form), dates.optional_day(body.data_date)
-    return questions.check(site, body.patient, form, body.use(), day, record_day)
+    patient = await checks.read_patient(request, body.patient)
+    _require_own(request.user.holder, patient)
+    answer = checks.answer(site_of(request), patient, body)
+    return Response(answer.model_dump_json(), media_type="application/json")
 
 
-@router.post("/history", openapi_extra=needs(Permission.READ_CONSENTS))
-def history(body: requests.AboutPatient, site: CurrentSite) -> list[questions.History]:
+@router.post("/history", response_model=list[questions.History], openapi_extra=_READING)
+async def history(request: Request, body: requests.AboutPatient) -> Response:
     """Every version of a patient's consents, from version 0 on. Changes nothing."""
-    form = None if body.form is None else site.forms.newest(body.form)
-    return questions.histories(site, body.patient, form)
+    await _require_readable(request, body.patient)
+    site = site_of(request)
+    form = _any_form(site, body.form)
+    found = await asyncio.to_thread(questions.histories, site, body.patient, form)
+    return as_json([each.model_dump(mode="json") for each in found])
 
 
-@router.post("/receipt", openapi_extra=needs(Permission.READ_CONSENTS))
-def receipt(body: requests.AboutConsent, site: CurrentSite) -> Response:
+@router.post("/receipt", openapi_extra=_READING)
+async def receipt(request: Request, body: requests.AboutConsent) -> Response:
     """The receipt for a consent's newest version, imported ones too. Changes nothing."""
-    return as_json(questions.newest_receipt(site, body.patient, site.forms.newest(body.form)))
+    await _require_readable(request, body.patient)
+    site = site_of(request)
+    form = site.forms.newest(body.form)
+    return as_json(await asyncio.to_thread(questions.newest_receipt, site, body.patient, form))

@@ -5,18 +5,24 @@ from collections.abc import Iterable
 from typing import cast
 
 from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from ledger_core.certificates import draft, key_pem, new_key
+from ledger_core.errors import BadInputError
 from ledger_core.files import write_whole
 from ledger_service.folder import SiteFolder
 
 _CA_DAYS = 35 * 365  # longer than the longest usual consent
 CLIENT_DAYS = 365
-_SERVER_DAYS = 825  # the most that Apple's systems accept
+MAX_DAYS = 825  # the most that Apple's systems accept
+_CURVES = ("secp256r1", "secp384r1")
+_MIN_RSA_BITS = 2048
+
+PublicKey = ec.EllipticCurvePublicKey | rsa.RSAPublicKey
 
 
 class Authority:
@@ -34,21 +40,51 @@ class Authority:
         write_whole(folder.ca_certificate, _signed(unsigned, key, is_ca=True))
         return cls(folder)
 
-    def issue_client(self, name: str, days: int = CLIENT_DAYS) -> bytes:
-        """A new key and its certificate, in one PEM file."""
-        return self._issue(name, days, x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]))
+    def issue_client(self, name: str, key: PublicKey, days: int) -> bytes:
+        return self._issue(
+            name, key, days, x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])
+        )
 
     def issue_server(self, hosts: Iterable[str]) -> bytes:
+        """A new key and its certificate, in one PEM file."""
         usage = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
         names = x509.SubjectAlternativeName(map(_alternative_name, hosts))
-        return self._issue("Consent Ledger", _SERVER_DAYS, usage, names)
-
-    def _issue(self, name: str, days: int, *extensions: x509.ExtensionType) -> bytes:
         key = new_key()
-        unsigned = draft(name, key.public_key(), days, self._certificate.subject)
+        return key_pem(key) + self._issue(
+            "Consent Ledger", key.public_key(), MAX_DAYS, usage, names
+        )
+
+    def _issue(
+        self, name: str, key: PublicKey, days: int, *extensions: x509.ExtensionType
+    ) -> bytes:
+        subject_key = cast(ec.EllipticCurvePublicKey, key)  # a draft takes RSA just as well
+        unsigned = draft(name, subject_key, days, self._certificate.subject)
         for extension in extensions:
             unsigned = unsigned.add_extension(extension, critical=False)
-        return key_pem(key) + _signed(unsigned, self._key, is_ca=False)
+        return _signed(unsigned, self._key, is_ca=False)
+
+
+def new_request() -> tuple[bytes, str]:
+    """A private key, which stays with the client, and the signing request for it."""
+    key = new_key()
+    request = x509.CertificateSigningRequestBuilder(x509.Name([])).sign(key, hashes.SHA256())
+    return key_pem(key), request.public_bytes(Encoding.PEM).decode()
+
+
+def requested_key(pem: str) -> PublicKey:
+    """Only the key is taken from a request. Its subject and extensions are the sender's wishes."""
+    try:
+        request = x509.load_pem_x509_csr(pem.encode())
+        key, is_signed = request.public_key(), request.is_signature_valid
+    except (ValueError, UnsupportedAlgorithm, x509.InvalidVersion):
+        raise BadInputError("this is not a certificate signing request in PEM") from None
+    if not is_signed:
+        raise BadInputError("the request is not signed by the key in it")
+    if isinstance(key, ec.EllipticCurvePublicKey) and key.curve.name in _CURVES:
+        return key
+    if isinstance(key, rsa.RSAPublicKey) and key.key_size >= _MIN_RSA_BITS:
+        return key
+    raise BadInputError(f"the key must be P-256, P-384, or RSA of {_MIN_RSA_BITS} bits or more")
 
 
 def _alternative_name(host: str) -> x509.GeneralName:

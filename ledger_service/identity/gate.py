@@ -1,53 +1,173 @@
 """Stands in front of every route, so that a new route cannot forget to check its caller."""
 
-import time
-from collections.abc import Collection
-from dataclasses import dataclass
-from functools import lru_cache
+import asyncio
+from collections import deque
+from collections.abc import Collection, Mapping
 
-from cryptography import x509
-from cryptography.x509.oid import NameOID
-from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ledger_service.identity.tokens import token_subject
-from ledger_service.problems import problem
+from ledger_service.identity.callers import Callers
+from ledger_service.identity.idempotency import Attempt, forget_shared_answers
+from ledger_service.identity.permissions import Permission, Trait
+from ledger_service.identity.rates import FOR_AN_ADDRESS, RATES, Allowances
+from ledger_service.identity.recorder import Recorder, Visit
+from ledger_service.identity.retries import Once, upload_hash
+from ledger_service.identity.rules import Rule, Rules
+from ledger_service.identity.subjects import ids_of, named_in
+from ledger_service.identity.tokens import LOCAL_ADMINISTRATOR
+from ledger_service.problems import answer_error
 from ledger_service.site import Site
 
+_Headers = Mapping[bytes, bytes]
 
-@dataclass(frozen=True)
-class Caller:
-    name: str
-    has_certificate: bool
+# These come by the thousand, and are logged within a second. The rest are logged before the answer.
+_FREQUENT = {
+    Permission.REGISTER_PATIENTS,
+    Permission.RECORD_CONSENTS,
+    Permission.CHECK_CONSENTS,
+    Permission.READ_CONSENTS,
+}
+_MAY_REMOVE_A_PATIENT = {Permission.ERASE, Permission.MANAGE_PATIENTS}
 
 
 class Gate:
     def __init__(self, app: ASGIApp, site: Site, public_paths: Collection[str]) -> None:
         self._app, self._site, self._public_paths = app, site, public_paths
+        self._callers, self._allowances, self._log = Callers(site), Allowances(), Recorder(site)
+        self._rules: Rules | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._app
-        if scope["type"] != "lifespan" and scope["path"] not in self._public_paths:
-            scope["user"] = self._identify(scope)
-            if scope["user"] is None:
-                app = problem(401, "show a client certificate from this site's CA, or a token")
-                app.headers["WWW-Authenticate"] = "Bearer"
-        await app(scope, receive, send)
+        if scope["type"] == "lifespan":
+            return await self._live(scope, receive, send)
+        rules = self._rules = self._rules or Rules(scope["app"].routes)
+        found = rules.find(scope["method"], scope["path"])
+        if scope["path"] in self._public_paths or (found and found.is_open_page):
+            return await self._app(scope, receive, send)
+        headers = dict(reversed(scope["headers"]))  # of two alike, the first counts, as in a route
+        rule, visit = await self._admit(scope, headers, rules, found)
 
-    def _identify(self, scope: Scope) -> Caller | None:
-        if authorization := Headers(scope=scope).get("authorization"):
-            scheme, _, token = authorization.partition(" ")
-            subject = scheme.lower() == "bearer" and token_subject(self._site, token.strip())
-            return Caller(subject, has_certificate=False) if subject else None
-        # The handshake has verified the chain. A connection may outlive the certificate, though.
-        for certificate in scope.get("extensions", {}).get("tls", {}).get("client_cert_chain", ()):
-            name, expires_at = _holder(certificate)
-            return Caller(name, has_certificate=True) if time.time() < expires_at else None
+        async def logging_send(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                visit.status = message["status"]
+                if self._record(scope, rule, visit):
+                    await self._log.flush()
+            await send(message)
+
+        try:
+            _authorise(rule, visit, headers)
+            await self._pass_on(scope, receive, logging_send, rule, headers)
+        except Exception as error:
+            if visit.status:
+                raise
+            await (await answer_error(None, error))(scope, receive, logging_send)
         return None
 
+    async def _live(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def flush_before_the_end() -> Message:
+            message = await receive()
+            await self._log.flush()
+            return message
 
-@lru_cache(1024)
-def _holder(pem: str) -> tuple[str, float]:
-    certificate = x509.load_pem_x509_certificate(pem.encode())
-    name = certificate.subject.get_attributes_for_oid(NameOID.COMMON_NAME)[0].value
-    return str(name), certificate.not_valid_after_utc.timestamp()
+        await self._app(scope, flush_before_the_end, send)
+
+    async def _admit(
+        self, scope: Scope, headers: _Headers, rules: Rules, rule: Rule | None
+    ) -> tuple[Rule, Visit]:
+        """What is refused here stays out of the log, so that a flood cannot fill the disk."""
+        address = scope["client"][0] if scope.get("client") else ""
+        if rule and rule.permission is Permission.PUBLIC:
+            caller, payer, rate = None, address, FOR_AN_ADDRESS
+        elif caller := await self._callers.identify(scope, headers):
+            payer, rate = caller.id, RATES[caller.holder.role]
+        else:
+            detail = "show a valid client certificate from this site's CA, or a token"
+            raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+        if rule is None:
+            raise rules.no_route(scope["path"])
+        if Trait.NEVER_LIMITED not in rule.traits:
+            self._allowances.spend(payer, rate)
+            self._log.require_room()
+        scope["user"] = caller
+        visit = scope["visit"] = Visit(scope["method"], rule.template, address, caller)
+        return rule, visit
+
+    async def _pass_on(
+        self, scope: Scope, receive: Receive, send: Send, rule: Rule, headers: _Headers
+    ) -> None:
+        app, visit = self._app, scope["visit"]
+        key = headers.get(b"idempotency-key") if rule.writes and visit.caller else None
+        is_upload = _is_upload(headers)
+        if is_upload and key is None:
+            return await app(scope, receive, send)
+
+        chunks, receive = await _read_ahead(receive)
+        if not is_upload:
+            visit.named = named_in(b"".join(chunks))
+        if rule.permission is Permission.READ_ACCESS_LOG:
+            await self._log.flush()
+        elif rule.permission in _MAY_REMOVE_A_PATIENT:
+            await self._log.flush()  # while the numbers in it still lead to the patient
+            await asyncio.to_thread(self._before_removal, rule, visit)
+        if key is not None:
+            if is_upload:
+                body = await asyncio.to_thread(upload_hash, headers[b"content-type"], chunks)
+            else:
+                body = b"".join(chunks)
+            request = (scope["method"], scope["path"], scope["query_string"], body)
+            attempt = Attempt.of(self._site.vault, visit.caller.id, key, request)
+            if Trait.STORES_ITS_ANSWER in rule.traits:
+                scope["attempt"] = attempt
+            else:
+                app = Once(app, self._site, attempt)
+        return await app(scope, receive, send)
+
+    def _before_removal(self, rule: Rule, visit: Visit) -> None:
+        visit.patient_ids = tuple(ids_of(self._site, [visit.named])[0])
+        if rule.permission is Permission.ERASE and rule.writes and visit.patient_ids:
+            with self._site.database.writing() as connection:
+                forget_shared_answers(connection)
+
+    def _record(self, scope: Scope, rule: Rule, visit: Visit) -> bool:
+        """Says whether the entry must be on disk before the answer leaves."""
+        if visit.status < 400:
+            if rule.is_routine:
+                return False
+            visit.path = scope["path"]  # a path that failed may hold anything, such as a name
+        self._log.record(visit)
+        # A command that serves itself exits as soon as it has its answer.
+        is_command = visit.caller is not None and visit.caller.credential == LOCAL_ADMINISTRATOR
+        return is_command or rule.permission not in _FREQUENT
+
+
+def _authorise(rule: Rule, visit: Visit, headers: _Headers) -> None:
+    if visit.caller is None:
+        if _is_upload(headers):
+            raise HTTPException(415, "this route takes JSON")  # an upload's limit is far higher
+    elif rule.permission is None:
+        raise HTTPException(403, "this route declares no permission, so nobody may use it")
+    elif (role := visit.caller.holder.role) not in rule.roles:
+        raise HTTPException(403, f"the role {role} lacks the permission {rule.permission}")
+
+
+def _is_upload(headers: _Headers) -> bool:
+    return headers.get(b"content-type", b"").startswith(b"multipart/")
+
+
+async def _read_ahead(receive: Receive) -> tuple[deque[bytes], Receive]:
+    """The whole body, and a `receive` that hands it on and lets go of it, chunk by chunk."""
+    chunks: deque[bytes] = deque()
+    has_more = True
+    while has_more:
+        message = await receive()
+        if message["type"] != "http.request":
+            raise HTTPException(400, "the request ended before its body did")
+        chunks.append(message.get("body", b""))
+        has_more = message.get("more_body", False)
+
+    async def receive_again() -> Message:
+        if not chunks:
+            return await receive()
+        return {"type": "http.request", "body": chunks.popleft(), "more_body": bool(chunks)}
+
+    return chunks, receive_again

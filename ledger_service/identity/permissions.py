@@ -26,8 +26,17 @@ class Permission(StrEnum):
     MANAGE_ACCESS = auto()
     READ_ACCESS_LOG = auto()
     ANY_CALLER = auto()
+    PUBLIC = auto()
 
 
-def needs(permission: Permission) -> dict[str, str]:
+class Trait(StrEnum):
+    """What else the gate must know about a route."""
+
+    OWN_CONSENTS = auto()  # open to patients: the route itself keeps each to their own
+    NEVER_LIMITED = auto()
+    STORES_ITS_ANSWER = auto()  # for an idempotency key, in the transaction of its write
+
+
+def needs(permission: Permission, *traits: Trait) -> dict[str, object]:
     """For a route's `openapi_extra`, so that the API's description shows it too."""
-    return {"x-permission": permission}
+    return {"x-permission": permission} | ({"x-traits": list(traits)} if traits else {})

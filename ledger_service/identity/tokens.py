@@ -7,6 +7,7 @@ import jwt
 from ledger_service.site import Site
 
 LIFETIME = 15 * 60
+LOCAL_ADMINISTRATOR = "local administrator"  # any other subject names a certificate or a session
 _ALGORITHM = "HS256"  # the site is the only issuer and the only verifier
 _AUDIENCE = "consent-ledger-api"
 
@@ -21,7 +22,8 @@ def issue_token(site: Site, subject: str) -> str:
     return jwt.encode(claims, site.vault.token_key, _ALGORITHM)
 
 
-def token_subject(site: Site, token: str) -> str | None:
+def read_token(site: Site, token: str) -> tuple[str, float] | None:
+    """Its subject, and when it expires."""
     try:
         claims = jwt.decode(
             token,
@@ -33,4 +35,4 @@ def token_subject(site: Site, token: str) -> str | None:
         )
     except jwt.InvalidTokenError:
         return None
-    return str(claims["sub"])
+    return str(claims["sub"]), float(claims["exp"])

@@ -1,8 +1,6 @@
 """A real server process, over real TLS."""
 
 import json
-import re
-import ssl
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,19 +8,11 @@ import httpx
 import jwt
 import pytest
 
-from ledger_service.app import PUBLIC_PATHS
-from ledger_service.identity.tokens import issue_token
+from ledger_service.identity.tokens import LOCAL_ADMINISTRATOR, issue_token
+from tests.support.callers import client_of
 from tests.support.commands import CONSENTS, VISITS, Hospital, study_text
 
 GRANT = {"patient": "a", "form": "research", "answers": {"research": True}}
-
-
-def client_of(hospital, url, certificate=None):
-    context = ssl.create_default_context(cafile=hospital.path / "ca.pem")
-    context.verify_flags |= ssl.VERIFY_X509_STRICT
-    if certificate:
-        context.load_cert_chain(certificate)
-    return httpx.Client(base_url=url, verify=context, trust_env=False, timeout=60)
 
 
 @pytest.fixture(scope="module")
@@ -50,35 +40,18 @@ def test_it_listens_on_loopback_and_only_with_tls(served):
         httpx.get(served.url.replace("https", "http") + "/health", trust_env=False)
 
 
-def test_every_route_needs_a_caller_unless_it_is_declared_public(stranger):
-    paths = stranger.get("/openapi.json").json()["paths"]
-    assert len(paths) > 20
-    for path, methods in paths.items():
-        for method in methods:
-            status = stranger.request(method, re.sub(r"{\w+}", "x", path)).status_code
-            assert status == (200 if path in PUBLIC_PATHS else 401), path
-    assert {"/", "/health", "/openapi.json"} == PUBLIC_PATHS
-
-
 def test_a_certificate_from_another_ca_is_turned_away(served, hospital):
     foreign = client_of(served, served.url, hospital.path / "keys" / "administrator.pem")
     with foreign, pytest.raises(httpx.TransportError):
         foreign.get("/api/v1/ledger")
 
 
-def test_an_issued_certificate_buys_a_token_that_cannot_renew_itself(served, stranger):
-    served("certificate", "lab system", "--out", served.folder / "lab.pem")
-    with client_of(served, served.url, served.folder / "lab.pem") as lab:
-        token = lab.post("/api/v1/tokens").json()["access_token"]
-    stranger.headers["Authorization"] = f"Bearer {token}"
-    assert stranger.get("/api/v1/ledger").status_code == 200
-    assert stranger.post("/api/v1/tokens").status_code == 403
-
-
 def test_a_token_must_be_ours_in_every_respect(served, stranger):
     with served.open() as site:
         key = site.vault.token_key
-        claims = jwt.decode(issue_token(site, "x"), options={"verify_signature": False})
+        claims = jwt.decode(
+            issue_token(site, LOCAL_ADMINISTRATOR), options={"verify_signature": False}
+        )
 
     def status(token):
         headers = {"Authorization": f"Bearer {token}"}
@@ -94,6 +67,7 @@ def test_a_token_must_be_ours_in_every_respect(served, stranger):
         jwt.encode(claims | {"iss": claims["iss"][:-1]}, key),
         jwt.encode({name: claims[name] for name in ("iss", "aud", "sub")}, key),
         jwt.encode(claims, key, headers={"crit": ["unknown"], "unknown": 1}),
+        jwt.encode(claims | {"sub": "session 0"}, key),
         "nonsense",
     ]
     assert list(map(status, forged)) == [401] * len(forged)

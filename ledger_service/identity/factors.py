@@ -1,0 +1,53 @@
+"""Passwords (Argon2id) and time-based codes (RFC 6238)."""
+
+import hmac
+import time
+import unicodedata
+from os import urandom
+
+import pyotp
+from cryptography.exceptions import InvalidKey
+from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
+
+from ledger_core.errors import BadInputError
+
+MIN_PASSWORD_LENGTH = 12
+_MIN_DISTINCT_CHARACTERS = 5
+_STEP_SECONDS = 30
+
+
+def require_strong(password: str, name: str) -> None:
+    if len(password) < MIN_PASSWORD_LENGTH:
+        raise BadInputError(f"a password has at least {MIN_PASSWORD_LENGTH} characters")
+    if len(set(password)) < _MIN_DISTINCT_CHARACTERS or password.casefold() in name.casefold():
+        raise BadInputError("this password is too easy to guess; a few unrelated words do well")
+
+
+def hash_password(password: str) -> str:
+    argon2 = Argon2id(salt=urandom(16), length=32, iterations=3, lanes=1, memory_cost=64 * 1024)
+    return argon2.derive_phc_encoded(_encoded(password))
+
+
+def is_password(password: str, password_hash: str) -> bool:
+    """Takes as long without a hash as with one."""
+    if not password_hash:
+        hash_password(password)
+        return False
+    try:
+        Argon2id.verify_phc_encoded(_encoded(password), password_hash)
+    except InvalidKey:
+        return False
+    return True
+
+
+def _encoded(password: str) -> bytes:
+    return unicodedata.normalize("NFKC", password).encode()  # keyboards compose accents differently
+
+
+def totp_step(secret: str, code: str, last_used: int) -> int | None:
+    """The step that the code is for. The phone's clock may be one step off."""
+    now, typed = int(time.time()) // _STEP_SECONDS, code.replace(" ", "").encode()
+    for step in range(max(now - 1, last_used + 1), now + 2):
+        if hmac.compare_digest(pyotp.TOTP(secret).generate_otp(step).encode(), typed):
+            return step
+    return None

@@ -1,0 +1,109 @@
+"""Proving that an account is one's own. Every failure looks alike, and takes as long."""
+
+import hmac
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyotp
+import sqlalchemy as sa
+from msgspec.structs import replace
+from starlette.exceptions import HTTPException
+
+from ledger_service.identity import accounts, factors
+from ledger_service.identity.accounts import Account
+from ledger_service.identity.rates import too_many
+from ledger_service.identity.roles import Holder, Role
+from ledger_service.identity.sessions import Session, start_session
+from ledger_service.identity.tables import guesses
+from ledger_service.site import Site
+
+FREE_GUESSES = 5
+_FIRST_WAIT, _LONGEST_WAIT = 30, 15 * 60
+_FORGOTTEN_AFTER = 24 * 3600
+
+
+def activate(site: Site, name: str, code: str, password: str) -> tuple[Holder, str | None]:
+    """Sets the first password. Staff also get the URI for their authenticator app."""
+    factors.require_strong(password, name)
+    account = _count_guess(site, name)
+    password_hash = factors.hash_password(password)
+    given = accounts.activation_hash(site.vault, code)
+    is_invited = account is not None and account.state == "invited"
+    if not (account and is_invited and hmac.compare_digest(given, account.activation_hash)):
+        raise _wrong("the name or the activation code")
+    holder = account.holder
+    secret = "" if holder.role is Role.PATIENT else pyotp.random_base32()
+    with site.database.writing() as connection:
+        if accounts.find_account(connection, site.vault, name) != account:
+            raise _wrong("the name or the activation code")
+        activated = Account(holder, password_hash=password_hash, totp_secret=secret)
+        accounts.save_account(connection, site.vault, activated)
+        accounts.forgive(connection, site.vault, name)
+    if not secret:
+        return holder, None
+    label, issuer = (each.replace(":", " ") for each in (holder.name, site.settings.name))
+    return holder, pyotp.TOTP(secret).provisioning_uri(label, issuer_name=issuer)
+
+
+def log_in(site: Site, name: str, password: str, code: str) -> Session:
+    with _proven(site, name, _with_password(site, name, password), code) as (connection, account):
+        return start_session(connection, site.vault, account.holder)
+
+
+def change_password(site: Site, name: str, password: str, code: str, new_password: str) -> Holder:
+    """Ends every session."""
+    factors.require_strong(new_password, name)
+    claimed = _with_password(site, name, password)
+    new_hash = factors.hash_password(new_password)
+    with _proven(site, name, claimed, code) as (connection, account):
+        accounts.save_account(connection, site.vault, replace(account, password_hash=new_hash))
+        accounts.end_sessions(connection, site.vault, name)
+        return account.holder
+
+
+def _with_password(site: Site, name: str, password: str) -> Account | None:
+    account = _count_guess(site, name)
+    is_right = factors.is_password(password, account.password_hash if account else "")
+    return account if is_right else None
+
+
+@contextmanager
+def _proven(
+    site: Site, name: str, claimed: Account | None, code: str
+) -> Iterator[tuple[sa.Connection, Account]]:
+    """Spends the code in the transaction that acts on it, so that it works only once."""
+    wrong = _wrong("the name, the password or the code")
+    with site.database.writing() as connection:
+        account = accounts.find_account(connection, site.vault, name)
+        if not (account and claimed and account.password_hash == claimed.password_hash):
+            raise wrong
+        if account.totp_secret:
+            step = factors.totp_step(account.totp_secret, code, account.last_totp_step)
+            if step is None:
+                raise wrong
+            account = replace(account, last_totp_step=step)
+            accounts.save_account(connection, site.vault, account)
+        accounts.forgive(connection, site.vault, name)
+        yield connection, account
+
+
+def _count_guess(site: Site, name: str) -> Account | None:
+    """A guess counts as failed until it succeeds. Otherwise many at once would all be free."""
+    lookup, now = accounts.account_lookup(site.vault, name), int(time.time())
+    with site.database.writing() as connection:
+        connection.execute(guesses.delete().where(guesses.c.last_at < now - _FORGOTTEN_AFTER))
+        earlier = sa.select(guesses.c.failures, guesses.c.last_at).where(guesses.c.lookup == lookup)
+        failures, last_at = connection.execute(earlier).first() or (0, now)
+        if failures >= FREE_GUESSES:
+            free_at = last_at + min(_FIRST_WAIT << (failures - FREE_GUESSES), _LONGEST_WAIT)
+            if now < free_at:
+                raise too_many("failed attempts with this name", free_at - now)
+        accounts.forgive(connection, site.vault, name)
+        row = {"lookup": lookup, "failures": failures + 1, "last_at": now}
+        connection.execute(guesses.insert().values(row))
+        return accounts.find_account(connection, site.vault, name)
+
+
+def _wrong(what: str) -> HTTPException:
+    return HTTPException(401, f"{what} is wrong", {"WWW-Authenticate": "Bearer"})
