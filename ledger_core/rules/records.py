@@ -20,7 +20,7 @@ class Channel(IntEnum):
     DESK = 2  # said to staff, and dated when it was stored
     PORTAL = 3
     PATIENT_KEY = 4
-    SITE = 5  # a deny that the site adds after an erasure or a restore
+    SITE = 5  # a deny that the site adds or copies, as after an erasure or a restore
 
 
 class Signer(IntEnum):

@@ -1,7 +1,7 @@
 """The one write path. Whatever changes a consent does so through a `Book`, in one transaction."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from operator import itemgetter
 from os import urandom
@@ -117,6 +117,12 @@ class Book:
         patient = self.known[number] = Patient(patient_id, Cipher(key), identity)
         self._new_patients.append((patient, key))
         return patient
+
+    def include(self, numbers: Iterable[str]) -> None:
+        """Adds patients to an open book. One that it has already stays as the book has it."""
+        loaded = {patient.id: patient for patient in self.known.values()}
+        for number, patient in load_patients(self.connection, self.site.vault, numbers).items():
+            self.known[number] = loaded.get(patient.id, patient)
 
     def change_identity(self, patient: Patient, **changes: Any) -> None:
         identity = replace(patient.identity, **changes)

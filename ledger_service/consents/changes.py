@@ -4,6 +4,8 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from ledger_core.encoding import pack
 from ledger_core.errors import BadInputError, NotFoundError, RefusedError
 from ledger_core.rules.answers import provisions_of
@@ -22,7 +24,8 @@ from ledger_core.rules.records import (
 )
 from ledger_service.consents import implied
 from ledger_service.consents.book import Book
-from ledger_service.consents.histories import Consent
+from ledger_service.consents.histories import Consent, Patient
+from ledger_service.exchange.aliases import tied_numbers
 from ledger_service.exchange.dates import Moment
 
 
@@ -59,9 +62,7 @@ def record_choices(book: Book, number: str, form: Form, choices: Choices) -> lis
     channel = Channel.PAPER if choices.signed else Channel.DESK
     statement = Statement(form_hash(form), day, instant, channel, provisions, signer, ends_on)
 
-    consent = book.consent(book.patient(number, register=True), form)
-    book.append(consent, pack(statement))
-    return [consent]
+    return _store(book, book.patient(number, register=True), form, statement)
 
 
 def _signer(
@@ -85,23 +86,53 @@ def _signer(
 def withdraw(book: Book, number: str, form: Form | None, *, register: bool) -> list[Consent]:
     """With no form, from all the patient's consents, including any that are registered later."""
     patient = book.patient(number, register=register)
-    forms = book.site.forms
-    names = [form.name] if form else list(patient.consents) or forms.names()
-    consents = [book.consent(patient, forms.newest(name)) for name in names]
-    day, instant = moment_after(book, consents)
-    for consent in consents:
-        book.append(consent, pack(implied.withdrawal(forms.newest(consent.form), (day, instant))))
+    for namesake in _namesakes(book, patient):
+        _withdraw(book, namesake, form)
+    return _withdraw(book, patient, form)
+
+
+def _withdraw(book: Book, patient: Patient, form: Form | None) -> list[Consent]:
+    names = list(patient.consents) or book.site.forms.names()
+    forms = [form] if form else list(map(book.site.forms.newest, names))
+    consents = [book.consent(patient, each) for each in forms]
+    when = moment_after(book, consents)
+    for consent, its_form in zip(consents, forms, strict=True):
+        book.append(consent, pack(implied.withdrawal(its_form, when)))
     if form is None:
-        book.change_identity(patient, withdrawals=(*patient.identity.withdrawals, (day, instant)))
+        book.change_identity(patient, withdrawals=(*patient.identity.withdrawals, when))
     return consents
 
 
 def opt_out(book: Book, number: str, form: Form, study: str) -> list[Consent]:
-    consent = book.consent(book.patient(number), form)
+    consent = book.consent(patient := book.patient(number), form)
     day, instant = moment_after(book, [consent])
     deny = Provision(False, (opt_out_code(study),), Period(day))
-    book.append(consent, pack(Statement(form_hash(form), day, instant, Channel.DESK, (deny,))))
+    return _store(
+        book, patient, form, Statement(form_hash(form), day, instant, Channel.DESK, (deny,))
+    )
+
+
+def _store(book: Book, patient: Patient, form: Form, statement: Statement) -> list[Consent]:
+    consent = book.consent(patient, form)
+    book.append(consent, pack(statement))
+    if not statement.permits_something:
+        for namesake in _namesakes(book, patient):
+            book.append(
+                book.consent(namesake, form), pack(replace(statement, channel=Channel.SITE))
+            )
     return [consent]
+
+
+def _namesakes(book: Book, patient: Patient) -> list[Patient]:
+    """Records that an import showed to be the same person's, and that staff have not merged yet.
+
+    A deny reaches them too. The receipt does not name them, because such a tie can be false.
+    """
+    own = (each.id for each in (patient, *patient.duplicates))
+    if not (numbers := tied_numbers(book.connection, book.site.vault, own)):
+        return []
+    book.include(numbers)
+    return list({book.known[number].id: book.known[number] for number in numbers}.values())
 
 
 def lift_hold(book: Book, number: str, form: Form) -> list[Consent]:

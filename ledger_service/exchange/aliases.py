@@ -19,6 +19,12 @@ _KEPT = (
     .distinct()
 )
 _SHARED = sa.select(aliases.c.alias).group_by(aliases.c.alias).having(sa.func.count() > 1)
+_OWN = aliases.alias()
+_TIED = (
+    sa.select(aliases.c.patient_id)
+    .join(_OWN, _OWN.c.alias == aliases.c.alias)
+    .where(_OWN.c.patient_id.in_(AMONG))
+)
 _IDENTITIES = sa.select(*patients.c["id", "lookup", "sealed_key", "sealed_identity"]).where(
     patients.c.id.in_(AMONG)
 )
@@ -54,6 +60,15 @@ def stored_links(connection: sa.Connection, vault: Vault) -> list[set[str]]:
     """The numbers that share an alias."""
     shared = connection.scalars(_SHARED).all()
     return list(map(set, numbers_by_alias(connection, vault, shared).values()))
+
+
+def tied_numbers(connection: sa.Connection, vault: Vault, patient_ids: Iterable[int]) -> list[str]:
+    """The other patients that shared aliases lead to from these."""
+    own = set(patient_ids)
+    found, newest = set(own), own
+    while newest := {id_ for (id_,) in rows_among(connection, _TIED, list(newest))} - found:
+        found |= newest
+    return list(_numbers_of(connection, vault, list(found - own)).values())
 
 
 def store_aliases(connection: sa.Connection, rows: set[tuple[bytes, int]]) -> None:

@@ -7,6 +7,7 @@ from ledger_core.progress import Progress, unreported
 from ledger_core.rules.constraints import Use
 from ledger_core.rules.evaluator import Evaluator
 from ledger_core.rules.forms import Form
+from ledger_core.rules.records import Statement, read_record
 from ledger_service.consents.book import PATIENTS_PER_BOOK, Book, in_books
 from ledger_service.consents.histories import Consent
 from ledger_service.exchange.aliases import store_aliases
@@ -32,6 +33,8 @@ def store(
         aliases: set[tuple[bytes, int]] = set()
         for number in numbers:
             is_new = number not in book.known
+            if number in book.erased and not _keep_after_erasure(intake, number, book, is_new):
+                continue
             patient = book.patient(number, register=True)
             if number in intake.aliases:
                 aliases.update((alias, patient.id) for alias in intake.aliases[number])
@@ -73,6 +76,24 @@ def store(
         dry_run=options.dry_run,
         reconciliation=lines,
     )
+
+
+def _keep_after_erasure(intake: Intake, number: str, book: Book, is_new: bool) -> bool:
+    """Drops what was signed before the erasure. Returns whether there is a patient to store."""
+    erased_on, _ = book.erased[number]
+    records = intake.records.get(number, [])
+
+    def is_newer(packed: bytes) -> bool:
+        record = read_record(packed)
+        if not isinstance(record, Statement) or (record.signed_on == erased_on and is_deny(packed)):
+            return not is_new  # in doubt it limits the patient who has returned
+        return record.signed_on > erased_on
+
+    newer = list(filter(is_newer, records))
+    if len(newer) < len(records):
+        intake.notes["erased patients, whose earlier statements were passed over"] += 1
+        intake.records[number] = newer
+    return bool(newer) or not is_new
 
 
 def _rehearsed(

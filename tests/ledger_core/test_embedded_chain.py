@@ -90,6 +90,12 @@ def test_threads_share_it_and_its_time_keeps_to_the_clock(node):
     assert wire.required_block(node).timestamp <= time.time()
 
 
+def test_deeply_nested_input_is_an_error_and_no_crash_once_the_evm_is_loaded():
+    code = "import json, ledger_core.chain.embedded.node; json.loads('[' * 10**6)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, "RecursionError" in done.stderr) == (1, True)
+
+
 def test_a_reader_cannot_write(node, tmp_path):
     raw = signed_elsewhere(int(node.request("eth_chainId"), 16))
     reader = connect(str(tmp_path / "chain"), read_only=True)

@@ -12,7 +12,7 @@ from ledger_service.datasets.tables import dataset_shards
 from ledger_service.patients.tables import patients
 from ledger_service.runs.attempt import Attempt, ConsentChangedError
 from tests.support.cheating import run_with
-from tests.support.commands import VISITS, study_text
+from tests.support.commands import CONSENTS, VISITS, study_text
 
 
 def erase(hospital, patient):
@@ -90,6 +90,7 @@ def test_an_erasure_aborts_a_run_that_holds_the_patient(stocked, patient):
 
 def test_old_files_bring_back_neither_the_grant_nor_the_rows(stocked):
     erase(stocked, "anna")
+    stocked.import_consents(CONSENTS)
     assert stocked.add_visits().json["patients"] == 4
     stocked("consents", "history", "anna", expect=2)
 

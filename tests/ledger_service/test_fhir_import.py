@@ -249,6 +249,16 @@ def test_a_tie_spreads_a_tables_withdrawal_but_no_permit(hospital):
     assert reasons(hospital, "a") == ["denied"]
 
 
+@pytest.mark.parametrize("deny", [("withdraw", "c"), ("refuse", "c", "--form", "mii")])
+def test_a_tie_spreads_a_deny_from_the_desk(hospital, deny):
+    people = [patient("a", "42"), patient("b", "42"), patient("c", "42"), patient("d", "43")]
+    import_fhir(hospital, [*people, *map(grant, "abcd")])
+    receipt = hospital.folder / "receipt.json"
+    hospital("consents", *deny, "--receipt", receipt)
+    assert reasons(hospital, *"abcd") == ["denied", "denied", "denied", "permitted"]
+    assert len(hospital.check_receipt(receipt, 0)["says"]) == 1
+
+
 def test_one_value_in_two_identifier_systems_is_not_taken_for_one_patient(hospital):
     resources = [grant({"identifier": {"system": system, "value": "1"}}) for system in "xy"]
     assert "two identifier systems" in import_fhir(hospital, resources, expect=2)

@@ -1,7 +1,6 @@
 """Measures how deeply JSON is nested, before a parser meets it.
 
-RecursionError is no guard: py-evm raises Python's limit until msgspec overflows the stack.
-And ijson's memory grows with the square of the depth.
+ijson has no limit of its own, and its memory grows with the square of the depth.
 """
 
 from itertools import accumulate
