@@ -6,7 +6,16 @@ from typing import Annotated
 
 import typer
 
-from consent_ledger.commands import access, consents, datasets, exchange, ledger, patients, studies  # noqa: F401
+from consent_ledger.commands import (  # noqa: F401
+    access,
+    consents,
+    datasets,
+    exchange,
+    ledger,
+    operations,
+    patients,
+    studies,
+)
 from consent_ledger.commands.shared import site_path
 from ledger_core.terminal import new_command, run_command, say
 
@@ -22,7 +31,7 @@ app = new_command(
 )
 for group in (patients, consents, datasets, studies):
     app.add_typer(group.app, name=group.__name__.rpartition(".")[2])
-for commands in (access, ledger):
+for commands in (access, ledger, operations):
     app.add_typer(commands.app)
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free port.")]

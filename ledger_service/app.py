@@ -14,7 +14,9 @@ from ledger_service.exchange import routes as exchange
 from ledger_service.identity import routes as identity
 from ledger_service.identity.gate import Gate
 from ledger_service.limits import Limits
+from ledger_service.operations import public
 from ledger_service.operations import routes as operations
+from ledger_service.operations.description import DescribedApi
 from ledger_service.operations.stages import SharedStages
 from ledger_service.patients import routes as patients
 from ledger_service.publishing import routes as publishing
@@ -23,7 +25,7 @@ from ledger_service.site import Site
 from ledger_service.studies import routes as studies
 
 API = "/api/v1"
-PUBLIC_PATHS = frozenset({"/", "/health", "/openapi.json"})
+PUBLIC_PATHS = frozenset({"/openapi.json"})  # any other route declares who may use it
 _PACKAGES = (
     consents,
     patients,
@@ -43,7 +45,7 @@ def create_app(site: Site, *, publish_on_timer: bool = True) -> FastAPI:
         async with publishing_on_timer(site):
             yield
 
-    app = FastAPI(
+    app = DescribedApi(
         title="Consent Ledger",
         version=version("consent-ledger"),
         lifespan=lifespan if publish_on_timer else None,
@@ -57,15 +59,5 @@ def create_app(site: Site, *, publish_on_timer: bool = True) -> FastAPI:
     app.add_middleware(Limits)
     for package in _PACKAGES:
         app.include_router(package.router, prefix=API)
-
-    @app.get("/", tags=["public"])
-    async def welcome() -> dict[str, str]:
-        """Say which site this is."""
-        return {"service": "Consent Ledger", "site": site.settings.name, "api": "/openapi.json"}
-
-    @app.get("/health", tags=["public"])
-    async def health() -> dict[str, str]:
-        """Answer while the service is up, even if the chain is not."""
-        return {"status": "ok"}
-
+    app.include_router(public.router)
     return app

@@ -167,7 +167,8 @@ def rows_among(
 ) -> Iterable[sa.Row[*tuple[Any, ...]]]:
     """Run a query that filters on `AMONG` for any number of keys."""
     for start in range(0, len(keys), _IDS_PER_QUERY):
-        yield from connection.execute(query, {"keys": keys[start : start + _IDS_PER_QUERY]}).all()
+        part = list(keys[start : start + _IDS_PER_QUERY])
+        yield from connection.execute(query, {"keys": part}).all()
 
 
 AMONG: sa.BindParameter[Any] = sa.bindparam("keys", expanding=True, type_=sa.types.NullType())

@@ -7,18 +7,31 @@ import psycopg
 import sqlalchemy as sa
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
+from sqlalchemy.dialects.postgresql.psycopg import PGCompiler_psycopg
 
 from ledger_core.errors import BadInputError
+from ledger_service.database import AMONG
 
 _WRITER_LOCK = int.from_bytes(b"consents")
 READING = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 # A repeatable read would take its snapshot before the lock, and so miss the writer before it.
 WRITING = f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_WRITER_LOCK})"
+_ARRAY = sa.bindparam(AMONG.key, type_=sa.types.NullType())
 _DEFAULTS: dict[str, Any] = {"connect_timeout": 10, "application_name": "consent-ledger"}
+# A plan that was cached while a table was small would go on scanning it throughout an import.
+_PLANNING = "SET enable_seqscan = off; SET jit = off"
 _DURABLE = (
     "SELECT set_config('synchronous_commit', 'on', false) "
     "WHERE current_setting('synchronous_commit') = 'off'"
 )
+
+
+class _Compiler(PGCompiler_psycopg):
+    def visit_in_op_binary(self, binary: Any, operator: Any, **options: Any) -> str:
+        """`AMONG` as one array. As 10,000 parameters it takes longer to send than to run."""
+        if getattr(binary.right, "key", None) != AMONG.key:
+            return str(self._generate_generic_binary(binary, " IN ", **options))
+        return f"{self.process(binary.left, **options)} = ANY({self.process(_ARRAY, **options)})"
 
 
 def create_engine(url: str, busy_seconds: int, **options: Any) -> sa.Engine:
@@ -27,12 +40,13 @@ def create_engine(url: str, busy_seconds: int, **options: Any) -> sa.Engine:
 
     def connect() -> psycopg.Connection:
         connection = psycopg.connect(autocommit=True, **parameters)
-        connection.execute(f"SET lock_timeout = '{busy_seconds}s'; {_DURABLE}")
+        connection.execute(f"SET lock_timeout = '{busy_seconds}s'; {_PLANNING}; {_DURABLE}")
         return connection
 
     engine = sa.create_engine(
         "postgresql+psycopg://", creator=connect, pool_size=8, use_native_hstore=False, **options
     )
+    engine.dialect.statement_compiler = _Compiler
     sa.event.listen(engine, "commit", _refuse_if_failed)
     return engine
 

@@ -6,6 +6,7 @@ from http import HTTPStatus
 
 import sqlalchemy as sa
 from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse
@@ -22,6 +23,7 @@ from ledger_service.database import unavailable
 
 log = logging.getLogger("consent_ledger")
 
+PROBLEM_TYPE = "application/problem+json"
 STATUSES: dict[type[LedgerError], int] = {
     NotFoundError: 404,
     BadInputError: 422,
@@ -38,13 +40,24 @@ EXPECTED = (
 )
 
 
+class Problem(BaseModel):
+    """RFC 9457. Its type is always about:blank, so the status says what kind it is."""
+
+    title: str
+    status: int
+    detail: str
+    errors: list[str] = []
+
+
 def problem(status: int, detail: str, errors: Sequence[str] = ()) -> JSONResponse:
-    body = {"title": HTTPStatus(status).phrase, "status": status, "detail": detail}
+    body = Problem.model_construct(
+        title=HTTPStatus(status).phrase, status=status, detail=detail, errors=list(errors)
+    )
     return JSONResponse(
-        {**body, "errors": list(errors)} if errors else body,
+        body.model_dump(exclude_defaults=True),
         status,
         headers={"Retry-After": "5"} if status == 503 else None,
-        media_type="application/problem+json",
+        media_type=PROBLEM_TYPE,
     )
 
 

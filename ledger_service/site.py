@@ -34,6 +34,7 @@ class Site:
         self.zone = ZoneInfo(self.settings.timezone)
         self.trust = load_trust(self.folder.trust)
         self.scope = SiteScope(self.trust.consortium, self.number)
+        self._key: tuple[tuple[int, int], ChainKey] | None = None
         with explained_database_errors(), ExitStack() as stack:
             try:
                 stack.enter_context(closing(self.folder.use_lock())).acquire_read()
@@ -50,11 +51,16 @@ class Site:
 
     # The chain's libraries are slow to import, and answering a check needs none of them.
 
-    @cached_property
+    @property
     def key(self) -> "ChainKey":
-        from ledger_core.chain.keys import ChainKey
+        """The one in the file now, because another process may have rotated it."""
+        file = self.folder.chain_key.stat()
+        stamp, known = (file.st_ino, file.st_mtime_ns), self._key
+        if known is None or known[0] != stamp:
+            from ledger_core.chain.keys import ChainKey
 
-        return ChainKey(read_key(self.folder.chain_key))
+            known = self._key = stamp, ChainKey(read_key(self.folder.chain_key))
+        return known[1]
 
     @cached_property
     def chain(self) -> "Consortium":

@@ -10,8 +10,8 @@ import pickle
 import socket
 import sys
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -157,10 +157,25 @@ async def _answer_requests(app: FastAPI, end: socket.socket) -> None:
         message: Message = await channel.receive()
         return message
 
-    async with app.router.lifespan_context(app):
+    async with _lifespan(app):
         with suppress(*_LOST):
             while True:
                 # Anything else is a late message about the request before.
                 if (scope := await channel.receive())["type"] == "http":
                     await app(scope, receive, channel.send)
                     await channel.send(_DONE)
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    """Through the middleware, which writes out the rest of the access log at the end."""
+    events: asyncio.Queue[Message] = asyncio.Queue()
+    answers: asyncio.Queue[Message] = asyncio.Queue()
+    living = asyncio.create_task(app({"type": "lifespan"}, events.get, answers.put))
+    await events.put({"type": "lifespan.startup"})
+    await answers.get()
+    try:
+        yield
+    finally:
+        await events.put({"type": "lifespan.shutdown"})
+        await living

@@ -3,28 +3,15 @@
 import json
 import os
 import signal
-import ssl
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
-import httpx
 import pytest
 from filelock import FileLock
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.commands import CONSENTS, VISITS, Hospital, study_text
-
-
-@contextmanager
-def administrator(hospital, url):
-    """Each request takes a new connection, and so whichever worker accepts it."""
-    context = ssl.create_default_context(cafile=hospital.path / "ca.pem")
-    context.load_cert_chain(hospital.path / "keys" / "administrator.pem")
-    options = {"trust_env": False, "timeout": 60, "headers": {"Connection": "close"}}
-    with httpx.Client(base_url=f"{url}/api/v1", verify=context, **options) as client:
-        yield client
 
 
 def eventually(look):
@@ -77,7 +64,9 @@ def served(tmp_path_factory):
 
 @pytest.fixture
 def client(served):
-    with administrator(served, served.url) as client:
+    """Each request takes a new connection, and so whichever worker accepts it."""
+    with served.client(f"{served.url}/api/v1") as client:
+        client.headers["Connection"] = "close"
         yield client
 
 
@@ -123,6 +112,13 @@ def test_a_study_through_job_processes_passes_its_audit(served):
     assert served.run(study_text("apart")).json["patients_used"] == 3
     assert served.verify(served.export("apart")).json["verdict"] == "pass"
     assert served("studies", "removals", "apart", "--json").json == {"remove": []}
+
+
+def test_every_process_signs_with_a_rotated_key(served):
+    with served.open() as site:
+        old = site.key.address
+        served("rotate-chain-key")
+        assert old != site.key.address == site.chain.site(site.number).keys[-1].account
 
 
 def holder_of(lock):

@@ -15,6 +15,7 @@ from consent_ledger import cli as ledger_cli
 from ledger_service.database import Database
 from ledger_service.folder import SiteFolder
 from ledger_service.site import Site
+from tests.support.callers import client_of
 from tests.support.environment import COMMANDS
 
 CONSENTS = """\
@@ -155,6 +156,10 @@ class Hospital:
 
     def check_receipt(self, receipt, expect):
         return audit("receipt", receipt, "--trust", self.trust, "--json", expect=expect).json
+
+    def client(self, url):
+        """Of the REST API, with the administrator's certificate."""
+        return client_of(self, url, self.path / "keys" / "administrator.pem")
 
     @contextmanager
     def chain_down(self):
