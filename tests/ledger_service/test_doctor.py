@@ -1,7 +1,9 @@
 """The doctor finds each kind of damage, under the check that it belongs to."""
 
 import shutil
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
@@ -78,3 +80,13 @@ def test_keys_that_are_open_foreign_or_missing(hospital):
 def test_a_certificate_near_its_end_is_a_warning(hospital):
     hospital.sql("UPDATE certificates SET expires_at = :soon", soon=int(time.time()) + 3600)
     assert troubles(hospital, 0)["certificates"] == "warning"
+
+
+def test_an_index_that_has_parted_from_its_table(stocked):
+    with closing(sqlite3.connect(stocked.path / "site.sqlite")) as database, database:
+        database.execute("PRAGMA writable_schema = ON")
+        database.execute(
+            "UPDATE sqlite_schema SET sql = replace(sql, '(consent_id)', '(stored_at)') "
+            "WHERE name = 'ix_versions_consent_id'"
+        )
+    assert troubles(stocked, 1)["storage"] == "fault"
