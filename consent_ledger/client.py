@@ -20,7 +20,7 @@ from ledger_service.identity.tokens import LOCAL_ADMINISTRATOR, issue_token
 from ledger_service.site import Site
 
 _FAILURES: dict[int, type[LedgerError]] = {
-    **dict.fromkeys([400, 404, 405, 413, 422], BadInputError),
+    **dict.fromkeys([400, 404, 405, 413, 415, 422], BadInputError),
     **dict.fromkeys([401, 403, 409, 429], RefusedError),
 }
 _POLL_SECONDS = 0.2

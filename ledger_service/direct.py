@@ -1,31 +1,28 @@
-"""A short cut past FastAPI's solver of dependencies, which costs more than a whole check."""
+"""A short cut past FastAPI's router and dependencies, which cost as much as a check."""
 
-from collections.abc import Callable, Coroutine
-from typing import Any, get_type_hints
+from functools import cached_property
+from typing import get_type_hints
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 
 class DirectRoute(APIRoute):
     """For an async endpoint that takes `request` and `body`, and returns a `Response`.
 
-    FastAPI still describes it, and still answers every request that is not plainly valid.
+    The gate calls it directly. FastAPI describes it, and answers all that is not plainly valid.
     """
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        usual, endpoint = super().get_route_handler(), self.endpoint
-        parse = get_type_hints(endpoint)["body"].model_validate_json
+    @cached_property
+    def _model(self) -> type[BaseModel]:
+        model: type[BaseModel] = get_type_hints(self.endpoint)["body"]
+        return model
 
-        async def handle(request: Request) -> Response:
-            if (b"content-type", b"application/json") not in request.scope["headers"]:
-                return await usual(request)
-            try:
-                body = parse(await request.body())
-            except ValidationError:
-                return await usual(request)
-            response: Response = await endpoint(request, body)
-            return response
-
-        return handle
+    async def answer_if_valid(self, request: Request, json: bytes) -> Response | None:
+        try:
+            body = self._model.model_validate_json(json)
+        except ValidationError:
+            return None
+        response: Response = await self.endpoint(request, body)
+        return response

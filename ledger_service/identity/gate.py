@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Collection, Mapping
 
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ledger_service.identity.callers import Callers
@@ -14,7 +15,7 @@ from ledger_service.identity.rates import FOR_AN_ADDRESS, RATES, Allowances
 from ledger_service.identity.recorder import Recorder, Visit
 from ledger_service.identity.retries import Once, upload_hash
 from ledger_service.identity.rules import Rule, Rules
-from ledger_service.identity.subjects import ids_of, named_in
+from ledger_service.identity.subjects import NOBODY, ids_of, named_in
 from ledger_service.identity.tokens import LOCAL_ADMINISTRATOR
 from ledger_service.problems import answer_error
 from ledger_service.site import Site
@@ -95,32 +96,33 @@ class Gate:
     async def _pass_on(
         self, scope: Scope, receive: Receive, send: Send, rule: Rule, headers: _Headers
     ) -> None:
-        app, visit = self._app, scope["visit"]
+        visit, is_upload = scope["visit"], _is_upload(headers)
         key = headers.get(b"idempotency-key") if rule.writes and visit.caller else None
-        is_upload = _is_upload(headers)
         if is_upload and key is None:
-            return await app(scope, receive, send)
+            return await self._app(scope, receive, send)
 
         chunks, receive = await _read_ahead(receive)
-        if not is_upload:
-            visit.named = named_in(b"".join(chunks))
+        if is_upload:
+            body = await asyncio.to_thread(upload_hash, headers[b"content-type"], chunks)
+        else:
+            body = b"".join(chunks)
+            visit.named = named_in(body) if visit.caller else NOBODY
         if rule.permission is Permission.READ_ACCESS_LOG:
             await self._log.flush()
         elif rule.permission in _MAY_REMOVE_A_PATIENT:
             await self._log.flush()  # while the numbers in it still lead to the patient
             await asyncio.to_thread(self._before_removal, rule, visit)
+
         if key is not None:
-            if is_upload:
-                body = await asyncio.to_thread(upload_hash, headers[b"content-type"], chunks)
-            else:
-                body = b"".join(chunks)
             request = (scope["method"], scope["path"], scope["query_string"], body)
             attempt = Attempt.of(self._site.vault, visit.caller.id, key, request)
-            if Trait.STORES_ITS_ANSWER in rule.traits:
-                scope["attempt"] = attempt
-            else:
-                app = Once(app, self._site, attempt)
-        return await app(scope, receive, send)
+            if Trait.STORES_ITS_ANSWER not in rule.traits:
+                return await Once(self._app, self._site, attempt)(scope, receive, send)
+            scope["attempt"] = attempt
+        response = None
+        if rule.direct and headers.get(b"content-type") == b"application/json":
+            response = await rule.direct.answer_if_valid(Request(scope), body)
+        return await (response or self._app)(scope, receive, send)
 
     def _before_removal(self, rule: Rule, visit: Visit) -> None:
         visit.patient_ids = tuple(ids_of(self._site, [visit.named])[0])
@@ -141,13 +143,12 @@ class Gate:
 
 
 def _authorise(rule: Rule, visit: Visit, headers: _Headers) -> None:
-    if visit.caller is None:
-        if _is_upload(headers):
-            raise HTTPException(415, "this route takes JSON")  # an upload's limit is far higher
-    elif rule.permission is None:
+    if rule.permission is None:
         raise HTTPException(403, "this route declares no permission, so nobody may use it")
-    elif (role := visit.caller.holder.role) not in rule.roles:
+    if visit.caller and (role := visit.caller.holder.role) not in rule.roles:
         raise HTTPException(403, f"the role {role} lacks the permission {rule.permission}")
+    if rule.takes_json and _is_upload(headers):
+        raise HTTPException(415, "this route takes JSON")  # an upload's limit is far higher
 
 
 def _is_upload(headers: _Headers) -> bool:

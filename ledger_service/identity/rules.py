@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from fastapi.routing import iter_route_contexts
+from fastapi.params import Form
+from fastapi.routing import RouteContext, iter_route_contexts
 from starlette.exceptions import HTTPException
 from starlette.routing import BaseRoute
 
+from ledger_service.direct import DirectRoute
 from ledger_service.identity.permissions import Permission, Trait
 from ledger_service.identity.roles import PERMISSIONS, Role
 
@@ -37,6 +38,8 @@ class Rule:
     roles: frozenset[Role]
     writes: bool
     is_routine: bool
+    takes_json: bool
+    direct: DirectRoute | None
 
     @property
     def is_open_page(self) -> bool:
@@ -46,9 +49,8 @@ class Rule:
 class Rules:
     def __init__(self, routes: Sequence[BaseRoute]) -> None:
         self._ordered: list[tuple[re.Pattern[str], str, Rule]] = [
-            (route.path_regex, method, _rule(method, route.path or "", extra))
+            (route.path_regex, method, _rule(method, route))
             for route in iter_route_contexts(routes)
-            for extra in [getattr(route, "openapi_extra", None) or {}]
             for method in route.methods or ["GET"]
         ]
         self._plain = {
@@ -74,11 +76,24 @@ class Rules:
         return self._search("GET", path) if method == "HEAD" else None
 
 
-def _rule(method: str, template: str, extra: dict[str, Any]) -> Rule:
+def _rule(method: str, route: RouteContext) -> Rule:
+    extra = getattr(route, "openapi_extra", None) or {}
     permission, traits = extra.get("x-permission"), frozenset(extra.get("x-traits", ()))
     roles = {role for role, granted in PERMISSIONS.items() if permission in granted}
     if Trait.OWN_CONSENTS in traits:
         roles.add(Role.PATIENT)
     writes = method != "GET" and permission not in _NEVER_WRITE
     is_routine = method == "GET" and permission in _ROUTINE
-    return Rule(template, permission, traits, frozenset(roles), writes, is_routine)
+    body = getattr(route, "body_field", None)
+    takes_json = body is not None and not isinstance(body.field_info, Form)
+    direct = route.original_route if isinstance(route.original_route, DirectRoute) else None
+    return Rule(
+        route.path or "",
+        permission,
+        traits,
+        frozenset(roles),
+        writes,
+        is_routine,
+        takes_json,
+        direct,
+    )

@@ -1,5 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ledger_core.encoding import split
+from ledger_service.identity.retries import upload_hash
 from tests.support.callers import callers_of
 from tests.support.commands import CONSENTS
 
@@ -70,6 +76,19 @@ def test_an_upload_is_recognised_under_a_new_boundary(site):
     first, second = upload(CONSENTS).raise_for_status(), upload(CONSENTS)
     assert (second.content, second.headers["Idempotent-Replayed"]) == (first.content, "true")
     assert "another request" in upload(CONSENTS.replace("anna", "anne")).text
+
+
+FILES = st.lists(st.lists(st.sampled_from([b"\r\n", b"--", b"a"])).map(b"".join), min_size=1)
+
+
+@given(FILES, FILES, st.integers(1, 200))
+def test_uploads_count_as_the_same_only_if_their_files_are(some, others, chunk_size):
+    def hashed(files, size):
+        request = httpx.Request("POST", "/", files=[("f", ("name", each)) for each in files])
+        return upload_hash(request.headers["Content-Type"].encode(), split(request.read(), size))
+
+    assert hashed(some, chunk_size) == hashed(some, 10_000)
+    assert (hashed(some, chunk_size) == hashed(others, chunk_size)) == (some == others)
 
 
 def test_a_claim_blocks_retries_until_it_lapses(site):

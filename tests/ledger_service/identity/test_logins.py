@@ -143,5 +143,6 @@ def test_no_name_or_secret_is_on_disk_in_the_clear(site):
     assert "Erika" not in site.hospital("access-log", "show").out
 
 
-def test_a_stranger_cannot_upload_to_a_login_route(site):
+def test_a_route_for_json_takes_no_upload(site):
+    assert site.admin.post("/consents/withdrawals", files={"file": b"x"}).status_code == 415
     assert site.stranger.post("/sessions", files={"file": b"x"}).status_code == 415
