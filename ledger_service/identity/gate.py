@@ -15,7 +15,7 @@ from ledger_service.identity.rates import FOR_AN_ADDRESS, RATES, Allowances
 from ledger_service.identity.recorder import Recorder, Visit
 from ledger_service.identity.retries import Once, upload_hash
 from ledger_service.identity.rules import Rule, Rules
-from ledger_service.identity.subjects import NOBODY, ids_of, named_in
+from ledger_service.identity.subjects import ids_of, named_in, named_in_fhir
 from ledger_service.identity.tokens import LOCAL_ADMINISTRATOR
 from ledger_service.problems import answer_error
 from ledger_service.site import Site
@@ -106,7 +106,10 @@ class Gate:
             body = await asyncio.to_thread(upload_hash, headers[b"content-type"], chunks)
         else:
             body = b"".join(chunks)
-            visit.named = named_in(body) if visit.caller else NOBODY
+            if rule.is_fhir:
+                visit.named = named_in_fhir(scope["path"], scope["query_string"] + b"&" + body)
+            elif visit.caller:
+                visit.named = named_in(body)
         if rule.permission is Permission.READ_ACCESS_LOG:
             await self._log.flush()
         elif rule.permission in _MAY_REMOVE_A_PATIENT:
@@ -147,8 +150,8 @@ def _authorise(rule: Rule, visit: Visit, headers: _Headers) -> None:
         raise HTTPException(403, "this route declares no permission, so nobody may use it")
     if visit.caller and (role := visit.caller.holder.role) not in rule.roles:
         raise HTTPException(403, f"the role {role} lacks the permission {rule.permission}")
-    if rule.takes_json and _is_upload(headers):
-        raise HTTPException(415, "this route takes JSON")  # an upload's limit is far higher
+    if (rule.takes_json or rule.is_fhir) and _is_upload(headers):
+        raise HTTPException(415, "this route takes no upload")  # their limit is far higher
 
 
 def _is_upload(headers: _Headers) -> bool:

@@ -42,6 +42,10 @@ class Rule:
     direct: DirectRoute | None
 
     @property
+    def is_fhir(self) -> bool:
+        return "/fhir/" in self.template
+
+    @property
     def is_open_page(self) -> bool:
         return self.is_routine and self.permission is Permission.PUBLIC
 

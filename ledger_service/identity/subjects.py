@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Collection
 from typing import Any
+from urllib.parse import parse_qsl
 
 import msgspec
 import sqlalchemy as sa
@@ -50,6 +51,17 @@ def named_in(body: bytes) -> Named:
         return msgspec.convert(json.loads(body), Named) if body else NOBODY
     except (ValueError, msgspec.ValidationError, RecursionError):
         return NOBODY
+
+
+def named_in_fhir(path: str, parameters: bytes) -> Named:
+    """A search names patients by number or PID, and a resource's id begins with a PID."""
+    texts = tuple(
+        each.rpartition("|")[2].strip().removeprefix("Patient/")
+        for name, value in parse_qsl(parameters.decode(errors="replace"))
+        if name.partition(":")[0] == "patient"
+        for each in value.split(",")
+    )
+    return Named(patients=texts, pids=texts, pid=path.rpartition("/")[2].partition(".")[0])
 
 
 def ids_of(site: Site, requests: Collection[Named]) -> list[list[int]]:

@@ -4,6 +4,7 @@ import shutil
 import pytest
 import sqlalchemy as sa
 
+from ledger_service.exchange.fhir.model import NUMBER_SYSTEM
 from ledger_service.identity import log_routes
 from ledger_service.identity.access_log import verify_log
 from ledger_service.identity.tables import access_log, access_log_head
@@ -53,6 +54,19 @@ def test_no_way_of_naming_a_patient_dodges_the_log(site, encoding):
         each["path"].rpartition("/")[2] for each in entries(site.hospital, "--patient", encoding)
     ]
     assert routes == ["statements", "history", "find", "bulk-check"]
+
+
+def test_a_fhir_search_or_read_is_logged_under_its_patient(site):
+    site.grant("by fhir")
+    found = site.admin.post(
+        "/fhir/Consent/_search", data={"patient:identifier": f"{NUMBER_SYSTEM}|by fhir"}
+    )
+    resource = found.json()["entry"][0]["resource"]["id"]
+    site.admin.get(f"/fhir/Consent/{resource}")
+    site.admin.get("/fhir/Consent", params={"patient": f"Patient/{resource.partition('.')[0]}"})
+    logged = entries(site.hospital, "--patient", "by fhir")
+    routes = [each["path"].rpartition("/")[2] for each in logged]
+    assert routes == ["statements", "_search", resource, "Consent"]
 
 
 def test_an_auditor_cannot_tie_an_id_to_a_number(site):
