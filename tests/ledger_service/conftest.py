@@ -13,6 +13,8 @@ def database_kind(request):
     cluster = request.getfixturevalue("postgres") if request.param == "postgresql" else None
     with patch.object(Hospital, "postgres", cluster):
         yield request.param
+    if cluster:
+        cluster.drop_databases()
 
 
 @pytest.fixture(scope="module")

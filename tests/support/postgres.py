@@ -20,6 +20,7 @@ _USER = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as 
 class Cluster:
     def __init__(self, programs, folder):
         self._programs, self._folder, self._numbers = programs, folder, count()
+        self._databases = []
 
     def call(self, program, *arguments):
         command = [self._programs / program, "--pgdata", self._folder / "data", *arguments]
@@ -45,7 +46,13 @@ class Cluster:
         """Its owner has no other rights."""
         name = f"site{next(self._numbers)}"
         self.administer(f"CREATE DATABASE {name} OWNER site")
+        self._databases.append(name)
         return self.url(name)
+
+    def drop_databases(self):
+        """Each takes 8 MB, and the tests make hundreds."""
+        while self._databases:
+            self.administer(f"DROP DATABASE {self._databases.pop()} WITH (FORCE)")
 
     def files_of(self, url):
         self.administer("CHECKPOINT")
