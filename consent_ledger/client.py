@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, Literal, Protocol
 
 import httpx
 from filelock import Timeout
@@ -24,6 +24,13 @@ _FAILURES: dict[int, type[LedgerError]] = {
     **dict.fromkeys([401, 403, 409, 429], RefusedError),
 }
 _POLL_SECONDS = 0.2
+
+
+class Uploadable(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def open(self, mode: Literal["rb"], /) -> IO[bytes]: ...
 
 
 @contextmanager
@@ -69,7 +76,7 @@ class Client:
     def work(
         self,
         path: str,
-        files: Mapping[str, Sequence[Path]] = {},
+        files: Mapping[str, Sequence[Uploadable]] = {},
         fields: Mapping[str, object] = {},
     ) -> Any:
         """A POST that may take long, with a progress bar."""

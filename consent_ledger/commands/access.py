@@ -1,5 +1,6 @@
 """The commands that decide who may call the API, and show who did."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -27,6 +28,21 @@ def rotate_master(context: typer.Context) -> None:
         "The master key is replaced. Back up keys/master.key again.",
         "Database backups made until now open only with the old key.",
     )
+
+
+@keys.command()
+def rotate_chain(
+    context: typer.Context,
+    key: Annotated[
+        Path | None, typer.Option(help="A funded key in hex, if the node charges for gas.")
+    ] = None,
+) -> None:
+    """Replace the site's key on the chain. Old receipts and runs still verify."""
+    from ledger_service.folder import read_key
+
+    with api(context) as client:
+        rotated = client.post("/ledger/keys", {"secret": read_key(key).hex()} if key else None)
+    say(f"The site now signs as {rotated['address']}. Back up its keys again.")
 
 
 @log.command()

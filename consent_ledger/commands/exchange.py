@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import IO, Annotated, Any, cast
+from typing import IO, Annotated, Any
 from urllib.parse import urlencode
 
 import typer
@@ -58,13 +58,14 @@ def import_consents(
     }
     if report_file and report_file.resolve() in map(Path.resolve, [*files, *(mapping or [])]):
         raise BadInputError(f"the report would overwrite {report_file}")
-    if sum(file.stat().st_size for file in files) > _COMPRESS_PAST_BYTES:
-        files = [cast(Path, _Compressed(file)) for file in files]
+    is_large = sum(file.stat().st_size for file in files) > _COMPRESS_PAST_BYTES
+    uploads = [_Compressed(file) if is_large else file for file in files]
     with api(context) as client, ExitStack() as stack:
         target = report_file and stack.enter_context(replacing(report_file))
         try:
-            parts = {"files": files, "mapping": mapping or []}
-            report = client.work("/consents/imports", parts, fields)
+            report = client.work(
+                "/consents/imports", {"files": uploads, "mapping": mapping or []}, fields
+            )
         except BadInputError:
             with suppress(UnavailableError):
                 client.publish()  # the holds, if there are any

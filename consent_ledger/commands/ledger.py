@@ -1,8 +1,5 @@
 """The commands about the site's place on the chain."""
 
-from pathlib import Path
-from typing import Annotated
-
 import typer
 
 from consent_ledger.commands import forms
@@ -43,18 +40,3 @@ def settle(context: typer.Context, as_json: AsJson = False) -> None:
         say_json(report)
     else:
         say(*LossReport(**report).lines())
-
-
-@app.command("rotate-chain-key")
-def rotate_chain_key(
-    context: typer.Context,
-    key: Annotated[
-        Path | None, typer.Option(help="A funded key in hex, if the node charges for gas.")
-    ] = None,
-) -> None:
-    """Replace the site's key on the chain. Old receipts and runs still verify."""
-    from ledger_service.folder import read_key
-
-    with api(context) as client:
-        rotated = client.post("/ledger/keys", {"secret": read_key(key).hex()} if key else None)
-    say(f"The site now signs as {rotated['address']}. Back up its keys again.")

@@ -42,7 +42,9 @@ class Choices:
     comes_of_age_on: int | None = None  # implies a guardian; by default from the date of birth
 
 
-def record_choices(book: Book, number: str, form: Form, choices: Choices) -> list[Consent]:
+def record_choices(
+    book: Book, number: str, form: Form, choices: Choices, channel: Channel
+) -> list[Consent]:
     """A grant, a change or a refusal."""
     known = book.known.get(number)
     day, instant = choices.signed or moment_after(book, known.consents.values() if known else ())
@@ -59,7 +61,7 @@ def record_choices(book: Book, number: str, form: Form, choices: Choices) -> lis
     signer, ends_on = _signer(choices, known.identity.born_on if known else None, form, day)
     if ends_on is not None and signer is Signer.PATIENT and provisions[0].permits:
         raise BadInputError("the patient is a minor, so a guardian must sign a grant")
-    channel = Channel.PAPER if choices.signed else Channel.DESK
+    channel = Channel.PAPER if choices.signed else channel
     statement = Statement(form_hash(form), day, instant, channel, provisions, signer, ends_on)
 
     return _store(book, book.patient(number, register=True), form, statement)
@@ -83,33 +85,33 @@ def _signer(
     return Signer.PATIENT, None
 
 
-def withdraw(book: Book, number: str, form: Form | None, *, register: bool) -> list[Consent]:
+def withdraw(
+    book: Book, number: str, form: Form | None, channel: Channel, *, register: bool
+) -> list[Consent]:
     """With no form, from all the patient's consents, including any that are registered later."""
     patient = book.patient(number, register=register)
     for namesake in _namesakes(book, patient):
-        _withdraw(book, namesake, form)
-    return _withdraw(book, patient, form)
+        _withdraw(book, namesake, form, Channel.SITE)
+    return _withdraw(book, patient, form, channel)
 
 
-def _withdraw(book: Book, patient: Patient, form: Form | None) -> list[Consent]:
+def _withdraw(book: Book, patient: Patient, form: Form | None, channel: Channel) -> list[Consent]:
     names = list(patient.consents) or book.site.forms.names()
     forms = [form] if form else list(map(book.site.forms.newest, names))
     consents = [book.consent(patient, each) for each in forms]
     when = moment_after(book, consents)
     for consent, its_form in zip(consents, forms, strict=True):
-        book.append(consent, pack(implied.withdrawal(its_form, when)))
+        book.append(consent, pack(implied.withdrawal(its_form, when, channel)))
     if form is None:
         book.change_identity(patient, withdrawals=(*patient.identity.withdrawals, when))
     return consents
 
 
-def opt_out(book: Book, number: str, form: Form, study: str) -> list[Consent]:
+def opt_out(book: Book, number: str, form: Form, study: str, channel: Channel) -> list[Consent]:
     consent = book.consent(patient := book.patient(number), form)
     day, instant = moment_after(book, [consent])
     deny = Provision(False, (opt_out_code(study),), Period(day))
-    return _store(
-        book, patient, form, Statement(form_hash(form), day, instant, Channel.DESK, (deny,))
-    )
+    return _store(book, patient, form, Statement(form_hash(form), day, instant, channel, (deny,)))
 
 
 def _store(book: Book, patient: Patient, form: Form, statement: Statement) -> list[Consent]:

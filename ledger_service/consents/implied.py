@@ -20,14 +20,14 @@ from ledger_core.rules.records import (
 from ledger_service.consents.histories import Consent, Identity, When
 
 
-def withdrawal(form: Form, when: When, channel: Channel = Channel.DESK) -> Statement:
+def withdrawal(form: Form, when: When, channel: Channel) -> Statement:
     return Statement(form_hash(form), *when, channel, deny_everything(when[0]))
 
 
 def inherited(identity: Identity, form: Form) -> Iterator[Record]:
     """What a new consent takes over from the patient's past."""
     for when in identity.withdrawals:
-        yield withdrawal(form, when)
+        yield withdrawal(form, when, Channel.SITE)
     if identity.barred_until:
         older_grants = (Provision(False, (form.use,)),)
         yield Statement(form_hash(form), *identity.barred_until, Channel.SITE, older_grants)

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Query, UploadFile
+from fastapi import APIRouter, Form, Query, Request, UploadFile
 
 from ledger_core.encoding import from_json
 from ledger_core.evidence.receipts import Receipt
@@ -11,6 +11,7 @@ from ledger_service.consents.form_file import FormSummary, add_form, summary_of
 from ledger_service.consents.reinstating import reinstate
 from ledger_service.consents.requests import BulkCheck
 from ledger_service.identity.permissions import Permission, needs
+from ledger_service.identity.recorder import note_patients
 from ledger_service.patients.numbers import patient_number
 from ledger_service.web import CurrentSite, received
 
@@ -73,9 +74,11 @@ def read_feed(
     "/consents/reinstatements", tags=["consents"], openapi_extra=needs(Permission.MANAGE_PATIENTS)
 )
 def post_reinstatement(
-    site: CurrentSite, patient: Annotated[str, Form()], receipt: UploadFile
+    request: Request, site: CurrentSite, patient: Annotated[str, Form()], receipt: UploadFile
 ) -> dict[str, int]:
     """Store again the withdrawal on a patient's receipt, after a restore has lost it."""
     upload = received(receipt)
     signed = from_json(upload.content, Receipt, f"{upload.name} is not a receipt")
-    return {"reinstated": reinstate(site, patient_number(patient), signed)}
+    patient_id, count = reinstate(site, patient_number(patient), signed)
+    note_patients(request, [patient_id])
+    return {"reinstated": count}

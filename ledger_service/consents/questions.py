@@ -1,5 +1,6 @@
 """What the site can say about one patient's consent: a decision, a history, a receipt."""
 
+from collections.abc import Callable
 from datetime import date
 
 import sqlalchemy as sa
@@ -8,7 +9,6 @@ from pydantic import BaseModel
 
 from ledger_core.errors import NotFoundError
 from ledger_core.evidence.receipts import Receipt
-from ledger_core.rules.constraints import Use
 from ledger_core.rules.days import date_of
 from ledger_core.rules.decisions import Basis, Decision, Reason
 from ledger_core.rules.evaluator import Evaluator
@@ -16,7 +16,7 @@ from ledger_core.rules.forms import Form
 from ledger_core.rules.wording import describe_record
 from ledger_service.consents.histories import Consent, Patient, load_patients, load_patients_by_id
 from ledger_service.consents.receipts import reissue_receipt
-from ledger_service.consents.requests import BulkCheck
+from ledger_service.consents.requests import BulkCheck, Question
 from ledger_service.consents.tables import consents
 from ledger_service.database import AMONG, rows_among
 from ledger_service.exchange.dates import DateReader
@@ -56,13 +56,9 @@ class History(BaseModel):
     is_lost: bool
 
 
-def check(
-    site: Site, number: str, form: Form, use: Use, day: int, record_day: int | None
-) -> Answer:
+def check(site: Site, patient: Patient | None, asked: Question) -> Answer:
     """An unknown patient gets the same answer as one who has not consented."""
-    with site.database.reading() as connection:
-        patient = load_patients(connection, site.vault, [number]).get(number)
-    decision = _decide(site, patient, form, use, day, record_day)
+    decision = _decider(site, asked)(patient)
     return Answer(
         permitted=decision.permitted,
         reason=decision.reason.label,
@@ -71,27 +67,30 @@ def check(
     )
 
 
-def _decide(
-    site: Site, patient: Patient | None, form: Form, use: Use, day: int, record_day: int | None
-) -> Decision:
-    if patient and (consent := patient.consents.get(form.name)):
-        return Evaluator(consent.history(), site.forms.by_hash, use, day).decide(record_day)
-    is_lost = patient and any(each.form == form.name for each in patient.lost)
-    return Decision(Reason.LOST if is_lost else Reason.NO_CONSENT)
+def _decider(site: Site, asked: Question) -> Callable[[Patient | None], Decision]:
+    dates, form, use = DateReader(site.zone), site.forms.newest(asked.form), asked.use()
+    day = dates.moment(asked.at).day if asked.at else site.today()
+    record_day = dates.optional_day(asked.data_date)
+
+    def decide(patient: Patient | None) -> Decision:
+        if patient and (consent := patient.consents.get(form.name)):
+            return Evaluator(consent.history(), site.forms.by_hash, use, day).decide(record_day)
+        is_lost = patient and any(each.form == form.name for each in patient.lost)
+        return Decision(Reason.LOST if is_lost else Reason.NO_CONSENT)
+
+    return decide
 
 
 def check_many(site: Site, asked: BulkCheck) -> list[ShortAnswer]:
     """A pseudonym under another form, or one that is unknown, is not permitted."""
-    dates, form, use = DateReader(site.zone), site.forms.newest(asked.form), asked.use()
-    day = dates.moment(asked.at).day if asked.at else site.today()
-    record_day, pids = dates.optional_day(asked.data_date), list(map(parse_pid, asked.pids))
+    form, pids = site.forms.newest(asked.form), list(map(parse_pid, asked.pids))
     with site.database.reading() as connection:
         by_number = load_patients(connection, site.vault, asked.patients)
         rows = rows_among(connection, _HOLDERS.where(consents.c.form == form.name), pids)
         ids = {pid: patient_id for pid, patient_id, _ in rows}
         by_id = load_patients_by_id(connection, site.vault, set(ids.values()))
     patients = [*map(by_number.get, asked.patients), *(by_id.get(ids.get(pid, -1)) for pid in pids)]
-    decisions = (_decide(site, patient, form, use, day, record_day) for patient in patients)
+    decisions = map(_decider(site, asked), patients)
     return [
         ShortAnswer(subject=subject, permitted=decision.permitted, reason=decision.reason.label)
         for subject, decision in zip([*asked.patients, *asked.pids], decisions, strict=True)

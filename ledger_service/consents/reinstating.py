@@ -13,8 +13,11 @@ from ledger_service.consents.tables import consents
 from ledger_service.site import Site
 
 
-def reinstate(site: Site, number: str, receipt: Receipt) -> int:
-    """Returns how many statements were missing. Each keeps its date, so a later grant stands."""
+def reinstate(site: Site, number: str, receipt: Receipt) -> tuple[int, int]:
+    """Returns the patient's id, and how many statements were missing.
+
+    Each keeps its date, so that a later grant stands.
+    """
     from ledger_core.chain.keys import signer_of
 
     promise, state = receipt.promise, site.chain.site(site.number)
@@ -24,7 +27,7 @@ def reinstate(site: Site, number: str, receipt: Receipt) -> int:
         raise BadInputError("this site did not sign this receipt")
     with open_book(site, [number]) as book:
         patient = book.patient(number, register=True)
-        return sum(_reinstate(book, patient, version) for version in promise.versions)
+        return patient.id, sum(_reinstate(book, patient, version) for version in promise.versions)
 
 
 def _reinstate(book: Book, patient: Patient, version: AcknowledgedVersion) -> bool:

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
 from ledger_core.rules.forms import Form
+from ledger_core.rules.records import Channel
 from ledger_service.consents import changes, checks, questions, requests
 from ledger_service.consents.book import Book
 from ledger_service.consents.group_commit import GroupCommit
@@ -46,6 +47,10 @@ async def _require_readable(request: Request, number: str) -> None:
         _require_own(request.user.holder, await checks.read_patient(request, number))
 
 
+def _channel(request: Request) -> Channel:
+    return Channel.PORTAL if request.user.holder.role is Role.PATIENT else Channel.DESK
+
+
 def _any_form(site: Site, name: str | None) -> Form | None:
     return None if name is None else site.forms.newest(name)
 
@@ -74,7 +79,7 @@ async def record_statement(request: Request, body: requests.NewStatement) -> Res
     return await _with_receipt(
         request,
         body.patient,
-        lambda book: changes.record_choices(book, body.patient, form, choices),
+        lambda book: changes.record_choices(book, body.patient, form, choices, _channel(request)),
     )
 
 
@@ -85,7 +90,9 @@ async def withdraw(request: Request, body: requests.NewWithdrawal) -> Response:
     return await _with_receipt(
         request,
         body.patient,
-        lambda book: changes.withdraw(book, body.patient, form, register=body.register_unknown),
+        lambda book: changes.withdraw(
+            book, body.patient, form, _channel(request), register=body.register_unknown
+        ),
     )
 
 
@@ -94,7 +101,9 @@ async def opt_out(request: Request, body: requests.NewOptOut) -> Response:
     """Keep a patient out of one study and its amendments. Answers with a receipt."""
     form = site_of(request).forms.newest(body.form)
     return await _with_receipt(
-        request, body.patient, lambda book: changes.opt_out(book, body.patient, form, body.study)
+        request,
+        body.patient,
+        lambda book: changes.opt_out(book, body.patient, form, body.study, _channel(request)),
     )
 
 
@@ -120,7 +129,7 @@ async def check(request: Request, body: requests.Check) -> Response:
     """May this patient's data be used? Changes nothing."""
     patient = await checks.read_patient(request, body.patient)
     _require_own(request.user.holder, patient)
-    answer = checks.answer(site_of(request), patient, body)
+    answer = questions.check(site_of(request), patient, body)
     return Response(answer.model_dump_json(), media_type="application/json")
 
 

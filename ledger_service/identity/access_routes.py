@@ -12,6 +12,7 @@ from ledger_service.identity.certificates import Certificate, IssuedCertificate
 from ledger_service.identity.master_key import rotate_master_key
 from ledger_service.identity.permissions import Permission, needs
 from ledger_service.identity.recorder import note_patients, shown_name
+from ledger_service.identity.revocations import remember_old_password, remember_revocation
 from ledger_service.identity.roles import Holder, Role
 from ledger_service.identity.subjects import id_of
 from ledger_service.site import Site
@@ -108,6 +109,7 @@ def revoke_certificate(request: Request, serial: str, site: CurrentSite) -> Cert
     with site.database.writing() as connection:
         certificate = certificates.find_certificate(connection, site.vault, serial)
         _managing(request, certificate.holder())
+        remember_revocation(site.folder, "certificate", certificate.serial)
         certificates.revoke_certificate(connection, certificate.serial)
         return certificates.find_certificate(connection, site.vault, serial)
 
@@ -136,6 +138,7 @@ def list_accounts(site: CurrentSite) -> list[AccountSummary]:
 def reset_account(request: Request, body: requests.AboutAccount, site: CurrentSite) -> Invitation:
     """For a lost password or phone, or a disabled account: start again from a new code."""
     with _changing_account(request, site, body.name) as (connection, holder):
+        remember_old_password(site, holder.name)
         return Invitation(activation_code=accounts.invite(connection, site.vault, holder))
 
 
@@ -143,6 +146,7 @@ def reset_account(request: Request, body: requests.AboutAccount, site: CurrentSi
 def disable_account(request: Request, body: requests.AboutAccount, site: CurrentSite) -> None:
     """End an account's sessions and refuse its logins. Its name stays taken."""
     with _changing_account(request, site, body.name) as (connection, holder):
+        remember_old_password(site, holder.name)
         accounts.disable(connection, site.vault, holder)
 
 

@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 from ledger_service.identity import accounts, factors
 from ledger_service.identity.accounts import Account
 from ledger_service.identity.rates import too_many
+from ledger_service.identity.revocations import remember_old_password
 from ledger_service.identity.roles import Holder, Role
 from ledger_service.identity.sessions import Session, start_session
 from ledger_service.identity.tables import guesses
@@ -58,6 +59,7 @@ def change_password(site: Site, name: str, password: str, code: str, new_passwor
     new_hash = factors.hash_password(new_password)
     with _proven(site, name, claimed, code) as (connection, account):
         accounts.save_account(connection, site.vault, replace(account, password_hash=new_hash))
+        remember_old_password(site, name)
         accounts.end_sessions(connection, site.vault, name)
         return account.holder
 

@@ -14,6 +14,8 @@ from ledger_service.consents.histories import Consent
 from ledger_service.consents.tables import Standing, consents, versions
 from ledger_service.datasets.store import scrub_datasets
 from ledger_service.datasets.tables import dataset_shards
+from ledger_service.exchange.tables import aliases
+from ledger_service.identity.tables import accounts
 from ledger_service.patients.reports import ErasureReport
 from ledger_service.patients.tables import erasures, patients
 from ledger_service.purging import purge
@@ -47,7 +49,7 @@ def erase(site: Site, number: str) -> ErasureReport:
     # A run that is under way aborts itself. One that crashed would keep its rows until the next.
     with suppress(LedgerError):
         settle_if_idle(site)
-    purge(site.database, patients, dataset_shards, runs)
+    purge(site.database, patients, accounts, aliases, dataset_shards, runs)
     return ErasureReport(consents=len(erased), retained=archives_holding(site, erased))
 
 

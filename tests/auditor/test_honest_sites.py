@@ -29,7 +29,7 @@ def some_change(hospital, draw):
         ("patients", "merge", one, other),
         ("patients", "register", one, *RESEARCH, "--born-on", "2003-01-01"),
         ("patients", "erase", one, "--yes"),
-        ("rotate-chain-key",),
+        ("keys", "rotate-chain"),
     ]
     return hospital(*draw.choice(commands), expect=None)
 

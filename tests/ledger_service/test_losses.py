@@ -111,7 +111,7 @@ def test_old_runs_and_receipts_outlive_the_chain_key(stocked):
         retired = site.key.address
         stocked("consents", "grant", "early", *RESEARCH)
         for _ in range(2):
-            stocked("rotate-chain-key")
+            stocked("keys", "rotate-chain")
         stocked("consents", "withdraw", "ben", "--receipt", new)
     with stocked.open() as site:
         keys = [key.account for key in site.chain.site(1).keys]
@@ -126,7 +126,7 @@ def test_old_runs_and_receipts_outlive_the_chain_key(stocked):
 def test_a_rotation_that_was_cut_off_is_finished_by_the_next_transaction(stocked, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("ledger_service.publishing.rotation.finish_rotation", lambda _: None)
-        stocked("rotate-chain-key")
+        stocked("keys", "rotate-chain")
     stocked("consents", "withdraw", "anna", "--receipt", stocked.folder / "receipt.json")
     stocked.check_receipt(stocked.folder / "receipt.json", 0)
     with stocked.open() as site:
