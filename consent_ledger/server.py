@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import uvicorn
 from fastapi import FastAPI
@@ -20,6 +20,7 @@ from filelock import Timeout
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from consent_ledger.joined_writes import JoinedWrites
 from ledger_core.errors import BadInputError, LedgerError
 from ledger_core.files import write_whole
 from ledger_core.processes import end_children, kept_running
@@ -42,7 +43,7 @@ class _CertificateProtocol(HttpToolsProtocol):
     _tls: dict[str, list[str]]
 
     def connection_made(self, transport: Any) -> None:
-        super().connection_made(transport)
+        super().connection_made(cast(Any, JoinedWrites(transport)))
         der = transport.get_extra_info("ssl_object").getpeercert(binary_form=True)
         self._tls = {"client_cert_chain": [ssl.DER_cert_to_PEM_cert(der)] if der else []}
 

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from ledger_service import problems, web
+from ledger_service.consents import overview_routes
 from ledger_service.consents import routes as consents
 from ledger_service.consents.group_commit import GroupCommit
 from ledger_service.datasets import routes as datasets
@@ -28,6 +29,7 @@ API = "/api/v1"
 PUBLIC_PATHS = frozenset({"/openapi.json"})  # any other route declares who may use it
 _PACKAGES = (
     consents,
+    overview_routes,
     patients,
     exchange,
     datasets,

@@ -74,6 +74,15 @@ class Database:
         self._engine.dispose()
 
     @contextmanager
+    def outside_transaction(self) -> Iterator[sa.Connection]:
+        """For maintenance. The connection is not used again, so its settings may be changed."""
+        with self._engine.connect() as connection:
+            try:
+                yield connection
+            finally:
+                connection.invalidate()
+
+    @contextmanager
     def _transaction(self, begin: str) -> Iterator[sa.Connection]:
         with self._engine.connect() as connection:
             try:

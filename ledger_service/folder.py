@@ -31,6 +31,7 @@ class SiteFolder:
         self.server_url = path / "locks" / "server.url"
         self.progress = path / "locks" / "progress"
         self.metrics = path / "locks" / "metrics"
+        self.high_water = path / "published.count"
         self.keys = path / "keys"
         self.master_key = self.keys / "master.key"
         self.chain_key = self.keys / "chain.key"

@@ -17,6 +17,7 @@ from ledger_core.rules.days import day_at
 from ledger_service.consents.forms import Forms
 from ledger_service.database import Database, explained_database_errors
 from ledger_service.folder import SiteFolder, read_key
+from ledger_service.publishing.high_water import notice_older_database
 from ledger_service.vault import Vault
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ class Site:
             with self.database.reading() as connection:
                 self.vault = Vault(connection, read_key(self.folder.master_key))
                 self.forms = Forms(connection)
+            notice_older_database(self.folder, self.database)
             self._held = stack.pop_all()
 
     def today(self) -> int:

@@ -91,7 +91,7 @@ def restore(
     say(f"Restored {file}.", _described(manifest), err=as_json)
     with closing(Site(folder.path)) as site:
         say(*(f"Now {gap}." for gap in note_log_gap(site)), err=as_json)
-        say("Repeat any erasure, revocation or change of account made since.", err=as_json)
+        say("Repeat any erasure made since, and add again the accounts that changed.", err=as_json)
         if chain_from_backup:
             say("The chain is the backup's too: no later withdrawal can be noticed.", err=True)
         try:

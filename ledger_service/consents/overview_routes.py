@@ -12,6 +12,7 @@ from ledger_service.consents.reinstating import reinstate
 from ledger_service.consents.requests import BulkCheck
 from ledger_service.identity.permissions import Permission, needs
 from ledger_service.identity.recorder import note_patients
+from ledger_service.operations.jobs import long_job
 from ledger_service.patients.numbers import patient_number
 from ledger_service.web import CurrentSite, received
 
@@ -33,7 +34,9 @@ def post_form(site: CurrentSite, file: UploadFile) -> FormSummary:
 
 
 @router.get(
-    "/forms/{form}/ask-again", tags=["forms"], openapi_extra=needs(Permission.EXPORT_CONSENTS)
+    "/forms/{form}/ask-again",
+    tags=["forms"],
+    openapi_extra=needs(Permission.EXPORT_CONSENTS) | long_job(),
 )
 def list_to_ask_again(site: CurrentSite, form: str) -> list[recalls.Recall]:
     """The patients whom a newer version, or a restore, requires the site to ask again."""
@@ -41,7 +44,9 @@ def list_to_ask_again(site: CurrentSite, form: str) -> list[recalls.Recall]:
 
 
 @router.get(
-    "/forms/{form}/expiring", tags=["forms"], openapi_extra=needs(Permission.EXPORT_CONSENTS)
+    "/forms/{form}/expiring",
+    tags=["forms"],
+    openapi_extra=needs(Permission.EXPORT_CONSENTS) | long_job(),
 )
 def list_expiring(
     site: CurrentSite, form: str, within: Annotated[int, Query(ge=0, le=36_500)] = 90

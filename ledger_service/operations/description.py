@@ -25,12 +25,19 @@ _PROBLEMS = {
     "404": "What the request names does not exist.",
     "409": "The rules refuse.",
     "413": "The request is too large.",
+    "415": "The route takes JSON.",
     "422": "The input is bad. `errors` lists each cause.",
     "429": "There were too many requests. `Retry-After` says how long to wait.",
     "503": "The database or the chain is not available. The request may be repeated.",
     "default": "Any other error.",
 }
-_ON_PUBLIC_ROUTES = ("422", "429", "503", "default")
+_IDEMPOTENCY_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "A retry of a write with the same key repeats nothing.",
+    "schema": {"type": "string", "minLength": 1, "maxLength": 255},
+}
+_ON_PUBLIC_ROUTES = ("401", "415", "422", "429", "503", "default")
 
 
 class DescribedApi(FastAPI):
@@ -52,12 +59,14 @@ def _complete(description: dict[str, Any]) -> None:
         for status, meaning in _PROBLEMS.items()
     }
     for operations in description["paths"].values():
-        for operation in operations.values():
+        for method, operation in operations.items():
             for answer in operation["responses"].values():
                 # FastAPI takes any media type but its own for a string.
                 if fhir := answer.get("content", {}).get("application/fhir+json"):
                     fhir["schema"] = {"type": "object"}
             is_public = operation.get("x-permission") == Permission.PUBLIC
             operation["security"] = [] if is_public else [{name: []} for name in _SCHEMES]
+            if method == "post" and not is_public:
+                operation.setdefault("parameters", []).append(_IDEMPOTENCY_KEY)
             for status in _ON_PUBLIC_ROUTES if is_public else _PROBLEMS:
                 operation["responses"][status] = {"$ref": f"#/components/responses/{status}"}

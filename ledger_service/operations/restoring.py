@@ -12,10 +12,11 @@ from ledger_core.errors import BadInputError, RefusedError
 from ledger_core.files import replacing, write_whole
 from ledger_service.database import Database, explained_database_errors
 from ledger_service.folder import SiteFolder
+from ledger_service.identity.revocations import repeat_revocations
 from ledger_service.operations.backups import Backup, Manifest
 from ledger_service.operations.copying import Rows, write_rows
 from ledger_service.operations.moving import remove_sqlite
-from ledger_service.publishing.losses import mark_restored
+from ledger_service.publishing.tables import mark_restored
 
 SQLITE = "sqlite"
 _OTHER_CLIENTS = sa.text(
@@ -102,9 +103,12 @@ def _would_replace() -> BadInputError:
     )
 
 
-def _fill(connection: sa.Connection, manifest: Manifest, rows: Iterable[Rows]) -> None:
+def _fill(
+    folder: SiteFolder, connection: sa.Connection, manifest: Manifest, rows: Iterable[Rows]
+) -> None:
     write_rows(connection, manifest.revision, rows)
     mark_restored(connection)
+    repeat_revocations(connection, folder, manifest.made_at)
 
 
 def _into_sqlite(folder: SiteFolder, manifest: Manifest, rows: Iterable[Rows]) -> None:
@@ -112,7 +116,7 @@ def _into_sqlite(folder: SiteFolder, manifest: Manifest, rows: Iterable[Rows]) -
     with tempfile.TemporaryDirectory(dir=folder.path) as scratch:
         draft = Path(scratch) / folder.database.name
         with closing(Database(draft, migrated=False)) as database, database.writing() as connection:
-            _fill(connection, manifest, rows)
+            _fill(folder, connection, manifest, rows)
         remove_sqlite(folder.database)
         draft.rename(folder.database)
     folder.database_url.unlink(missing_ok=True)
@@ -137,6 +141,6 @@ def _into_postgres(
             if connection.scalar(_OTHER_CLIENTS):
                 raise RefusedError("another copy of this site is using the database; stop it")
             old.drop_all(connection)
-        _fill(connection, manifest, rows)
+        _fill(folder, connection, manifest, rows)
     write_whole(folder.database_url, url.encode())
     remove_sqlite(folder.database)

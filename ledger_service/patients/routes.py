@@ -4,7 +4,7 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import Field
 
-from ledger_service.consents import overview_routes, questions
+from ledger_service.consents import questions
 from ledger_service.consents.book import Book, open_book
 from ledger_service.consents.requests import PatientNumber, When
 from ledger_service.consents.routes import Writer
@@ -13,10 +13,10 @@ from ledger_service.identity.permissions import Permission, needs
 from ledger_service.patients import lifecycle
 from ledger_service.patients.numbers import format_pid, parse_pid
 from ledger_service.patients.reports import ErasureReport, NamedConsent, Pseudonym
+from ledger_service.runs.retention import expire_archives
 from ledger_service.web import Body, CurrentSite
 
 router = APIRouter()
-router.include_router(overview_routes.router)
 _TAGS: list[str | Enum] = ["patients"]
 
 
@@ -91,6 +91,4 @@ def erase_patient(body: OnePatient, site: CurrentSite) -> ErasureReport:
 @router.post("/archives/expirations", tags=["studies"], openapi_extra=needs(Permission.OPERATE))
 def expire_archives(site: CurrentSite) -> list[str]:
     """Destroy the archives whose retention is over. Answers with their studies."""
-    from ledger_service.runs.retention import expire_archives
-
     return expire_archives(site)

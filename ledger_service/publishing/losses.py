@@ -21,17 +21,13 @@ from ledger_service.consents.tables import Standing, consents, versions
 from ledger_service.database import insert_rows
 from ledger_service.patients.numbers import format_pid
 from ledger_service.patients.reports import NamedConsent
+from ledger_service.publishing.high_water import note_published
 from ledger_service.publishing.publisher import backlog, sending, stored_entries
 from ledger_service.publishing.reports import LossReport
 from ledger_service.publishing.tables import losses, watermark
 from ledger_service.runs.settling import settle_runs
 from ledger_service.runs.tables import FINISHED_RUNS
 from ledger_service.site import Site
-
-
-def mark_restored(connection: sa.Connection) -> None:
-    """Until `declare_losses` succeeds, no consent is read or written."""
-    connection.execute(losses.insert().values(first=None))
 
 
 def declare_losses(site: Site, progress: Progress = unreported) -> LossReport:
@@ -47,6 +43,7 @@ def declare_losses(site: Site, progress: Progress = unreported) -> LossReport:
             finished = sum(1 for run in site.chain.runs(site.number) if run.finish_number)
             with site.database.writing() as connection:
                 ask_again = _settle(site, connection, first, head, lost_tags, finished)
+            note_published(site.folder, head.size)
     return LossReport(lost_entries=head.size - first, ask_again=ask_again)
 
 

@@ -11,6 +11,7 @@ from ledger_core.commitments.entries import MAX_BATCH, extend_running_hash
 from ledger_core.errors import UnavailableError
 from ledger_core.progress import Progress, unreported
 from ledger_service.consents.tables import versions
+from ledger_service.publishing.high_water import distrust, note_published
 from ledger_service.publishing.rotation import finish_rotation
 from ledger_service.publishing.tables import log_size, watermark
 from ledger_service.site import Site
@@ -64,6 +65,7 @@ class Sender:
             with site.database.writing() as connection:
                 connection.execute(watermark.delete())
                 connection.execute(watermark.insert().values(astuple(head)))
+            note_published(site.folder, head.size)
         return head
 
     def _matching_head(self, known: Head) -> Head:
@@ -82,6 +84,7 @@ class Sender:
             )
         for batch in read_batches(site.chain, site.number, known, head):
             if batch.entries != stored_entries(site, batch.first, batch.end):
+                distrust(site.database)
                 raise UnavailableError(
                     "the chain has entries that this database lacks, so it may have lost "
                     "withdrawals. Nothing is published or run until the newest database is back, "

@@ -36,7 +36,6 @@ def rotate_chain_key(site: Site, secret: bytes | None = None) -> str:
 
 def finish_rotation(site: Site) -> None:
     """Takes up a rotation wherever a crash left it. The caller has the site's turn on the chain."""
-    vars(site).pop("key", None)
     if not _previous_key(site).exists():
         return
     from ledger_core.chain.keys import ChainKey

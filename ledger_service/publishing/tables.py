@@ -34,9 +34,14 @@ def log_size(connection: sa.Connection) -> int:
     return int(connection.execute(sa.select(LOG_SIZE)).scalar_one())
 
 
+def mark_restored(connection: sa.Connection) -> None:
+    """Until `declare_losses` succeeds, no consent is read or written."""
+    connection.execute(losses.insert().values(first=None))
+
+
 def refuse_if_unsettled(is_unsettled: object) -> None:
     if is_unsettled:
         raise UnavailableError(
-            "this site was restored, and may lack withdrawals until it has been compared with "
-            "the chain; run `consent-ledger settle`"
+            "this database was restored, and may lack withdrawals until it has been compared "
+            "with the chain; run `consent-ledger settle`"
         )

@@ -45,6 +45,27 @@ def test_a_restored_site_goes_on_without_what_it_lost(stocked, target, request):
     stocked("doctor")
 
 
+def test_a_restore_undoes_no_revocation(hospital):
+    hospital(
+        "certificates", "issue", "lab", "--role", "nurse", "--out", hospital.folder / "lab.pem"
+    )
+    for name in ("stays", "leaves"):
+        hospital("accounts", "add", name, "--role", "nurse")
+    file = backed_up(hospital)
+
+    def lab():
+        listed = hospital("certificates", "list", "--json").json["certificates"]
+        return next(each for each in listed if each["name"] == "lab")
+
+    hospital("certificates", "revoke", lab()["serial"])
+    hospital("accounts", "disable", "leaves")
+    hospital("restore", file, "--replace")
+    assert lab()["state"] == "revoked"
+    assert [each["name"] for each in hospital("accounts", "list", "--json").json["accounts"]] == [
+        "stays"
+    ]
+
+
 def test_nothing_is_permitted_until_the_losses_are_declared(stocked):
     file = backed_up(stocked)
     stocked("consents", "withdraw", "anna")

@@ -101,6 +101,24 @@ def test_old_files_bring_back_neither_the_grant_nor_the_rows(stocked):
     assert stocked.reason("anna", "--data-date", "2023-03-01") == "outside_period"
 
 
+def test_a_server_destroys_overdue_archives_by_itself(stocked):
+    stocked.run()
+    stocked.sql("UPDATE runs SET retained_until = 0")
+    with stocked.serving():
+        deadline = time.monotonic() + 30
+        while stocked("studies", "list", "--json").json["studies"][0]["attempts"] != ["expired"]:
+            assert time.monotonic() < deadline
+            time.sleep(0.2)
+
+
+def test_an_erasure_says_so_if_a_long_reader_keeps_old_copies(stocked, monkeypatch):
+    monkeypatch.setattr("ledger_service.purging.PATIENCE_SECONDS", 0)
+    with stocked.open() as site, site.database.reading() as connection:
+        connection.execute(patients.select()).all()
+        assert "long reader" in stocked("patients", "erase", "anna", "--yes", expect=3).err
+    assert stocked.reason("anna") == "no_consent"
+
+
 def test_erasure_asks_first(stocked, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
     stocked("patients", "erase", "anna", expect=1)

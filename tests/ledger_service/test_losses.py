@@ -55,8 +55,14 @@ def test_what_was_written_on_a_stale_database_is_kept_and_forks_nothing(stocked)
     go_back = remembered(stocked)
     stocked("consents", "withdraw", "anna")
     go_back()
-    stocked("consents", "grant", "anna", *RESEARCH, expect=3)
-    stocked("consents", "withdraw", "ben", "--receipt", stocked.folder / "receipt.json", expect=3)
+    (stocked.path / "published.count").unlink()  # so nothing tells the site
+    with stocked.chain_down():
+        stocked("consents", "grant", "anna", *RESEARCH, expect=3)
+        stocked(
+            "consents", "withdraw", "ben", "--receipt", stocked.folder / "receipt.json", expect=3
+        )
+    assert "this database lacks" in stocked("publish", expect=3).err
+    stocked("consents", "check", "anna", *RESEARCH, expect=3)
     assert settle(stocked) == (1, ["anna"])
     assert stocked.run().json["excluded"] == {"no_consent": 1, "denied": 2, "lost": 1}
     stocked.verify()

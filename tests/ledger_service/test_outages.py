@@ -88,6 +88,7 @@ def test_a_database_that_has_lost_a_withdrawal_runs_no_study(stocked):
     backup = shutil.copy(database, stocked.folder / "backup")
     stocked("consents", "withdraw", "anna")
     shutil.copy(backup, database)
+    assert "restored" in stocked("consents", "check", "anna", "--form", "research", expect=3).err
     assert "this database lacks" in stocked.run(expect=3).err
 
 

@@ -1,7 +1,7 @@
 """Puts an older state of the database back, as an operator's own tools would."""
 
 from ledger_service.database import metadata
-from ledger_service.publishing.losses import mark_restored
+from ledger_service.publishing.tables import mark_restored
 
 
 def remembered(hospital):
