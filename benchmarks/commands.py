@@ -1,16 +1,19 @@
 """Time each command as a user runs it, and print the figures as a Markdown table."""
 
 import argparse
-import contextlib
+import itertools
 import multiprocessing
 import os
 import ssl
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import chdir, closing, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,26 +59,48 @@ def gas_per_entry() -> float:
         return site.chain.consents.send(site.key, "publish", bytes(32), batch).gas_used / MAX_BATCH
 
 
-def api_rates(patients: int) -> tuple[float, float]:
+def api_rates(patients: int) -> Iterator[tuple[str, str, float]]:
+    """Each load's name, its baseline, and its rate: first alone, then while studies run."""
     context = ssl.create_default_context(cafile="site/ca.pem")
     context.load_cert_chain("site/keys/administrator.pem")
+    numbers = (f"{n * 7919 % patients:09}" for n in range(API_REQUESTS))
+    checks: list[dict[str, object]] = [{"patient": n, "form": "research"} for n in numbers]
     command = [str(COMMANDS / SITE[0]), *SITE[1:], "serve", "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             url = server.stdout.readline().split()[-1] if server.stdout else ""
-            numbers = (f"{n * 7919 % patients:09}" for n in range(API_REQUESTS))
-            checks: list[dict[str, object]] = [{"patient": n, "form": "research"} for n in numbers]
-            grants = [check | {"answers": {"research": True}} for check in checks]
-            grants = [grant | {"patient": f"new-{n}"} for n, grant in enumerate(grants)]
-            return (
-                requests_per_second(url, context, "/api/v1/consents/statements", grants),
-                requests_per_second(url, context, "/api/v1/consents/check", checks),
-            )
+            load = partial(requests_per_second, url, context)
+            load("/api/v1/consents/check", checks[: API_REQUESTS // 4])  # while it starts up
+            for when, busy in (("", nullcontext()), (", while studies run", studies_running())):
+                answers = {"form": "research", "answers": {"research": True}}
+                grants = [{**answers, "patient": f"new{n}{when}"} for n in range(API_REQUESTS)]
+                with busy:
+                    yield f"grants{when}", "W", load("/api/v1/consents/statements", grants)
+                    yield f"checks{when}", "R", load("/api/v1/consents/check", checks)
         finally:
             server.terminate()
 
 
-def main(patients: int) -> None:
+@contextmanager
+def studies_running() -> Iterator[None]:
+    """One after another, for as long as the block lasts."""
+    done, text = threading.Event(), Path("describe.toml").read_text()
+
+    def run_studies() -> None:
+        for number in itertools.takewhile(lambda _: not done.is_set(), itertools.count()):
+            Path("busy.toml").write_text(text.replace('id = "describe"', f'id = "busy{number}"'))
+            timed(*SITE, "studies", "run", "busy.toml")
+
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(run_studies)
+        try:
+            yield
+        finally:
+            done.set()
+        running.result()
+
+
+def main(patients: int, database: str | None) -> None:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         writes, reads, studies = pool.submit(prepare, patients).result()
     units = {"W": writes, "R": reads}
@@ -88,7 +113,10 @@ def main(patients: int) -> None:
         ratio = f"{rate / units[unit]:.0f} {unit}"
         print(f"| {name} | {seconds:.1f} | {rate:,.0f} | {ratio} | {peak:.0f} |", flush=True)
 
-    timed("consent-ledger", "init", "site", "--name", "Benchmark", "--timezone", "Europe/Berlin")
+    settings = ("--name", "Benchmark", "--timezone", "Europe/Berlin")
+    timed(
+        "consent-ledger", "init", "site", *settings, *(("--database", database) if database else ())
+    )
     timed("consent-audit", "keygen", "auditor")
     importing = (*SITE, "consents", "import", "consents.csv", "--form", "research")
     row("`consents import`", "W", timed(*importing))
@@ -113,13 +141,17 @@ def main(patients: int) -> None:
     print(f"| `consents check` | {checked.seconds:.2f} s |")
     print(f"| Importing FastAPI alone | {timed('python', '-c', 'import fastapi').seconds:.2f} s |")
     print(f"| `consent-ledger --help` | {timed('consent-ledger', '--help').seconds:.2f} s |")
-    for name, unit, rate in zip(("grants", "checks"), "WR", api_rates(patients), strict=True):
-        print(f"| API {name}, {CLIENTS} clients | {rate:,.0f}/s, {rate / units[unit]:.1f} {unit} |")
+    for name, unit, rate in api_rates(patients):
+        print(
+            f"| API, {CLIENTS} clients: {name} | {rate:,.0f}/s, {rate / units[unit]:.1f} {unit} |"
+        )
     print(f"| Gas an entry, in a full batch | {gas_per_entry():,.0f} |")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--patients", type=int, default=100_000)
-    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        main(parser.parse_args().patients)
+    parser.add_argument("--database", metavar="URL", help="an empty PostgreSQL database")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        main(options.patients, options.database)

@@ -89,6 +89,6 @@ def erase_patient(body: OnePatient, site: CurrentSite) -> ErasureReport:
 
 
 @router.post("/archives/expirations", tags=["studies"], openapi_extra=needs(Permission.OPERATE))
-def expire_archives(site: CurrentSite) -> list[str]:
+def end_retention(site: CurrentSite) -> list[str]:
     """Destroy the archives whose retention is over. Answers with their studies."""
     return expire_archives(site)

@@ -1,6 +1,6 @@
 """A server publishes on a timer, because a batch costs far less for each entry than one alone.
 
-Once a day it also destroys the archives whose retention is over.
+At its start and once a day, it also destroys overdue archives and compares its log with the chain.
 """
 
 import asyncio
@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 
 from ledger_core.errors import LedgerError
 from ledger_service.problems import log, log_fault
-from ledger_service.publishing.publisher import publish_backlog
+from ledger_service.publishing.publisher import publish_backlog, sending
 from ledger_service.runs.retention import expire_archives
 from ledger_service.site import Site
 
@@ -29,15 +29,15 @@ async def publishing_on_timer(site: Site) -> AsyncIterator[None]:
 
 
 async def _publish_until(site: Site, stopping: asyncio.Event) -> None:
-    obstacle, expired_on = None, site.today() - 1
+    obstacle, served_day = None, None
     while True:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(stopping.wait(), INTERVAL_SECONDS)
         is_last = stopping.is_set()
         try:
-            if expired_on != (expired_on := site.today()):
-                await asyncio.to_thread(expire_archives, site)
-            await asyncio.to_thread(publish_backlog, site)
+            if served_day == (today := site.today()):
+                await asyncio.to_thread(publish_backlog, site)
+            else:
+                await asyncio.to_thread(_begin_day, site)
+                served_day = today
         except LedgerError as error:
             if obstacle != (obstacle := error.message):
                 log.warning("publishing waits: %s", obstacle)
@@ -49,3 +49,11 @@ async def _publish_until(site: Site, stopping: asyncio.Event) -> None:
             obstacle = None
         if is_last:
             return
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stopping.wait(), INTERVAL_SECONDS)
+
+
+def _begin_day(site: Site) -> None:
+    expire_archives(site)
+    with sending(site) as sender:
+        sender.publish()  # compares with the chain, even if nothing is waiting

@@ -168,7 +168,7 @@ def test_a_backup_from_before_a_rotation_needs_the_old_master_key(stocked):
     file, key = backed_up(stocked), stocked.path / "keys" / "master.key"
     old = key.read_bytes()
     stocked("keys", "rotate-master")
-    stocked("rotate-chain-key")
+    stocked("keys", "rotate-chain")
     assert "master key has changed" in stocked("doctor").out
     assert "Put back the master key" in stocked("restore", file, "--replace", expect=2).err
     key.write_bytes(old)

@@ -117,7 +117,7 @@ def test_a_study_through_job_processes_passes_its_audit(served):
 def test_every_process_signs_with_a_rotated_key(served):
     with served.open() as site:
         old = site.key.address
-        served("rotate-chain-key")
+        served("keys", "rotate-chain")
         assert old != site.key.address == site.chain.site(site.number).keys[-1].account
 
 
