@@ -73,7 +73,9 @@ def api_rates(patients: int) -> Iterator[tuple[str, str, float]]:
             load("/api/v1/consents/check", checks[: API_REQUESTS // 4])  # while it starts up
             for when, busy in (("", nullcontext()), (", while studies run", studies_running())):
                 answers = {"form": "research", "answers": {"research": True}}
-                grants = [{**answers, "patient": f"new{n}{when}"} for n in range(API_REQUESTS)]
+                grants: list[dict[str, object]] = [
+                    {**answers, "patient": f"new{n}{when}"} for n in range(API_REQUESTS)
+                ]
                 with busy:
                     yield f"grants{when}", "W", load("/api/v1/consents/statements", grants)
                     yield f"checks{when}", "R", load("/api/v1/consents/check", checks)

@@ -116,14 +116,18 @@ def serve(
     workers: Annotated[
         int, typer.Option(min=1, max=64, help="Processes that answer requests.")
     ] = 1,
-    quiet: Annotated[bool, typer.Option("--quiet", help="Log only warnings and errors.")] = False,
+    log_requests: Annotated[
+        bool, typer.Option("--log-requests", help="Log every request, not only server errors.")
+    ] = False,
 ) -> None:
     """Serve the REST API over TLS, and publish to the ledger every few seconds."""
     from consent_ledger.server import serve
     from ledger_service.site import Site
 
     with closing(Site(site_path(context))) as site:
-        serve(site, host, port, names or [], lambda url: say(f"Serving {url}"), workers, not quiet)
+        serve(
+            site, host, port, names or [], lambda url: say(f"Serving {url}"), workers, log_requests
+        )
 
 
 def main() -> None:

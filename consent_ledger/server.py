@@ -97,6 +97,8 @@ def _run_worker(
 
 
 def _worker(site: Site, app: FastAPI, names: Sequence[str], logs_requests: bool) -> uvicorn.Server:
+    # A commit's thread gives up the interpreter at each statement, and should not wait 5 ms for it.
+    sys.setswitchinterval(0.0002)
     delegating = LongJobs(app, partial(_open_app, site.folder.path))
     return _server(site, Observed(delegating, Templates(app), logs_requests), names)
 

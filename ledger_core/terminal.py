@@ -1,5 +1,7 @@
 """How both commands speak: plain lines, a progress bar, and errors without a traceback."""
 
+import atexit
+import gc
 import inspect
 import sys
 from collections.abc import Iterator
@@ -32,6 +34,7 @@ def option(metavar: str, help_text: str) -> Any:
 
 def run_command(app: typer.Typer) -> None:
     collect_cycles_rarely()
+    atexit.register(gc.freeze)  # a last search for cycles would only delay the exit
     try:
         app()
     except LedgerError as error:

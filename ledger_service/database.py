@@ -145,6 +145,7 @@ def _configure(connection: Any, _record: object) -> None:
         "journal_mode = WAL",
         "synchronous = FULL",
         "foreign_keys = ON",
+        "temp_store = MEMORY",
         "secure_delete = ON",
         "cache_size = -131072",
         "journal_size_limit = 67108864",

@@ -54,7 +54,7 @@ def metric(client, name, **labels):
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     hospital = Hospital(tmp_path_factory.mktemp("served"))
-    with hospital.serving("--workers", "2") as (hospital.url, hospital.server):
+    with hospital.serving("--workers", "2", "--log-requests") as (hospital.url, hospital.server):
         hospital.import_consents(CONSENTS)
         hospital.add_visits()
         yield hospital
