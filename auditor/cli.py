@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ledger_core.terminal import AsJson, new_command, progress_bar, run_command, say, say_json
+from ledger_core.terminal import AsJson, new_command, progress_bar, run_and_end, say, say_json
 
 if TYPE_CHECKING:
     from ledger_core.chain.consortium import Consortium
@@ -110,4 +110,4 @@ def _consortium(trust_file: Path, chain: str | None) -> Iterator["Consortium"]:
 
 
 def main() -> None:
-    run_command(app)
+    run_and_end(app)

@@ -17,7 +17,7 @@ from consent_ledger.commands import (  # noqa: F401
     studies,
 )
 from consent_ledger.commands.shared import site_path
-from ledger_core.terminal import new_command, run_command, say
+from ledger_core.terminal import new_command, run_and_end, say
 
 DEFAULT_PORT = 8443
 
@@ -131,4 +131,4 @@ def serve(
 
 
 def main() -> None:
-    run_command(app)
+    run_and_end(app)

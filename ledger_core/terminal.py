@@ -1,11 +1,11 @@
 """How both commands speak: plain lines, a progress bar, and errors without a traceback."""
 
 import atexit
-import gc
 import inspect
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
 import typer
@@ -34,7 +34,6 @@ def option(metavar: str, help_text: str) -> Any:
 
 def run_command(app: typer.Typer) -> None:
     collect_cycles_rarely()
-    atexit.register(gc.freeze)  # a last search for cycles would only delay the exit
     try:
         app()
     except LedgerError as error:
@@ -47,6 +46,21 @@ def run_command(app: typer.Typer) -> None:
         )
     say(f"error: {failure.message}", *(f"  {line}" for line in failure.details), err=True)
     sys.exit(failure.exit_code)
+
+
+def run_and_end(app: typer.Typer) -> None:
+    """Ends the process without taking the interpreter apart.
+
+    A thread of polars may still be freeing an array, and would crash a finished command.
+    """
+    try:
+        run_command(app)
+    except SystemExit as stop:
+        atexit._run_exitfuncs()
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError):  # its reader may have gone
+                stream.flush()
+        os._exit(int(stop.code or 0))
 
 
 def say(*lines: str, err: bool = False) -> None:

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from auditor import cli as audit_cli
 from consent_ledger import cli as ledger_cli
+from ledger_core.terminal import run_command
 from ledger_service.database import Database
 from ledger_service.folder import SiteFolder
 from ledger_service.site import Site
@@ -58,12 +59,12 @@ class Outcome:
         return json.loads(self.out)
 
 
-def _run(main, arguments, expect):
+def _run(app, arguments, expect):
     out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
     argv = patch.object(sys, "argv", ["command", *map(str, arguments)])
     with argv, redirect_stdout(out), redirect_stderr(err):
         try:
-            main()
+            run_command(app)
         except SystemExit as stop:
             code = stop.code
     outcome = Outcome(code, *(stream.buffer.getvalue().decode() for stream in (out, err)))
@@ -72,11 +73,11 @@ def _run(main, arguments, expect):
 
 
 def ledger(*arguments, expect=0):
-    return _run(ledger_cli.main, arguments, expect)
+    return _run(ledger_cli.app, arguments, expect)
 
 
 def audit(*arguments, expect=0):
-    return _run(audit_cli.main, arguments, expect)
+    return _run(audit_cli.app, arguments, expect)
 
 
 def findings_of(report):
