@@ -5,19 +5,16 @@ from typing import Annotated
 import typer
 
 from consent_ledger.commands.shared import Encoding, Form, Order, api
-from ledger_core.terminal import AsJson, counted, new_command, say, say_json
+from ledger_core.terminal import AsJson, counted, new_command, option, say, say_json
 
 app = new_command("Add the tables that studies use.")
+
+_COLUMN = "[TABLE.]COLUMN"
 
 
 class DecimalMark(StrEnum):
     POINT = "point"
     COMMA = "comma"
-
-
-def _columns(help_text: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(metavar="[TABLE.]COLUMN", help=help_text)
-    return option
 
 
 @app.command()
@@ -26,14 +23,14 @@ def add(
     name: Annotated[str, typer.Argument(help="Adding to a name again makes its next version.")],
     files: Annotated[list[Path], typer.Argument(help="CSV files, one for each table.")],
     form: Form,
-    id_column: Annotated[list[str], _columns("Holds the patient number.")],
-    date_column: Annotated[list[str] | None, _columns("Dates each row.")] = None,
+    id_column: Annotated[list[str], option(_COLUMN, "Holds the patient number.")],
+    date_column: Annotated[list[str] | None, option(_COLUMN, "Dates each row.")] = None,
     collected: Annotated[
         tuple[str, str] | None,
         typer.Option(metavar="FROM TO", help="Dates the tables that have no date column."),
     ] = None,
-    drop: Annotated[list[str] | None, _columns("Leave it out.")] = None,
-    keep: Annotated[list[str] | None, _columns("It only looks like an identifier.")] = None,
+    drop: Annotated[list[str] | None, option(_COLUMN, "Leave it out.")] = None,
+    keep: Annotated[list[str] | None, option(_COLUMN, "It only looks like an identifier.")] = None,
     date_order: Order = None,
     decimal: Annotated[DecimalMark | None, typer.Option(help="How to read 1,234.")] = None,
     encoding: Encoding = "utf-8",

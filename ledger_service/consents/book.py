@@ -27,7 +27,7 @@ from ledger_service.consents.histories import (
     When,
     load_patients,
 )
-from ledger_service.consents.tables import consents, restrictions, versions
+from ledger_service.consents.tables import Standing, consents, restrictions, versions
 from ledger_service.database import AMONG, insert_rows, rows_among
 from ledger_service.patients.numbers import new_pid
 from ledger_service.patients.tables import erasures, patients
@@ -138,10 +138,14 @@ class Book:
         cid, number_blind = secrets[:32], secrets[32:]
         id_, pid = self._next_consent + len(self._new_consents), new_pid()
         tag = self.site.scope.tag(cid, 0)
-        consent = Consent(id_, form.name, pid, cid, tag, cipher, [], 0, identity.born_on)
+        consent = Consent(
+            id_, form.name, pid, cid, tag, cipher, [], Standing.LIVE, identity.born_on
+        )
         patient.consents[form.name] = consent
         sealed = cipher.seal(secrets, tag)
-        self._new_consents.append((id_, patient.id, form.name, pid, tag, sealed, 0))
+        self._new_consents.append(
+            (id_, patient.id, form.name, pid, tag, sealed, Standing.LIVE.value)
+        )
 
         number_hash = hashing.digest(hashing.PATIENT_NUMBER, number_blind, identity.number.encode())
         self._add(consent, pack(Registration(form.name, number_hash)))

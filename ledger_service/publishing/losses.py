@@ -7,7 +7,6 @@ permits nothing, and its patient is asked again.
 from collections.abc import Iterator
 
 import sqlalchemy as sa
-from msgspec.structs import astuple
 
 from ledger_core.chain.state import Head
 from ledger_core.commitments.entries import ENTRY_SIZE, TAG_SIZE
@@ -24,7 +23,7 @@ from ledger_service.patients.reports import NamedConsent
 from ledger_service.publishing.high_water import note_published
 from ledger_service.publishing.publisher import backlog, sending, stored_entries
 from ledger_service.publishing.reports import LossReport
-from ledger_service.publishing.tables import losses, watermark
+from ledger_service.publishing.tables import losses, set_watermark
 from ledger_service.runs.settling import settle_runs
 from ledger_service.runs.tables import FINISHED_RUNS
 from ledger_service.site import Site
@@ -77,8 +76,7 @@ def _settle(
     connection.execute(
         losses.insert().values(first=first, end=head.size, finished_runs=unknown_runs)
     )
-    connection.execute(watermark.delete())
-    connection.execute(watermark.insert().values(astuple(head)))
+    set_watermark(connection, head)
     if not lost_tags:
         return []
 

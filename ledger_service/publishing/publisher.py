@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import sqlalchemy as sa
-from msgspec.structs import astuple
 
 from ledger_core.chain.state import Head
 from ledger_core.commitments.entries import MAX_BATCH, extend_running_hash
@@ -13,7 +12,7 @@ from ledger_core.progress import Progress, unreported
 from ledger_service.consents.tables import versions
 from ledger_service.publishing.high_water import distrust, note_published
 from ledger_service.publishing.rotation import finish_rotation
-from ledger_service.publishing.tables import log_size, watermark
+from ledger_service.publishing.tables import log_size, set_watermark, watermark
 from ledger_service.site import Site
 
 
@@ -63,8 +62,7 @@ class Sender:
             raise UnavailableError("the chain's node has not kept what it accepted; try again")
         if head != known:
             with site.database.writing() as connection:
-                connection.execute(watermark.delete())
-                connection.execute(watermark.insert().values(astuple(head)))
+                set_watermark(connection, head)
             note_published(site.folder, head.size)
         return head
 

@@ -1,5 +1,7 @@
 import sqlalchemy as sa
+from msgspec.structs import astuple
 
+from ledger_core.chain.state import Head
 from ledger_core.errors import UnavailableError
 from ledger_service.consents.tables import versions
 from ledger_service.database import Id, metadata, required
@@ -32,6 +34,11 @@ LOG_SIZE = sa.case((_LAST_POSITION < _END_OF_LOSSES, _END_OF_LOSSES), else_=_LAS
 def log_size(connection: sa.Connection) -> int:
     """The position that the next version will have."""
     return int(connection.execute(sa.select(LOG_SIZE)).scalar_one())
+
+
+def set_watermark(connection: sa.Connection, head: Head) -> None:
+    connection.execute(watermark.delete())
+    connection.execute(watermark.insert().values(astuple(head)))
 
 
 def mark_restored(connection: sa.Connection) -> None:
